@@ -1,0 +1,42 @@
+//! Generates the C header into `OUT_DIR`, and sets how the shared library is linked.
+
+fn main() {
+    println!("cargo:rerun-if-changed=build.rs");
+    #[cfg(feature = "ffi")]
+    {
+        generate_header();
+        link();
+    }
+}
+
+#[cfg(feature = "ffi")]
+fn generate_header() {
+    println!("cargo:rerun-if-changed=cbindgen.toml");
+    println!("cargo:rerun-if-changed=src/ffi");
+    let mut config = cbindgen::Config::from_file("cbindgen.toml").expect("cbindgen.toml is valid");
+    // Set here because the Python build feeds the same file to cffi, which has no preprocessor.
+    config.cpp_compat = true;
+    config.include_guard = Some("MEMBUDGET_H".into());
+    config.sys_includes = vec!["stdint.h".into()];
+    // In reading order.
+    let topics = ["status", "host", "gpu", "layer", "kv", "model"];
+    let builder = topics
+        .iter()
+        .fold(cbindgen::Builder::new(), |all, topic| all.with_src(format!("src/ffi/{topic}.rs")));
+    let out = std::path::PathBuf::from(std::env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
+    builder.with_config(config).generate().expect("src/ffi is valid").write_to_file(out.join("membudget.h"));
+}
+
+/// Plain `rustc-link-arg`, because the `-cdylib` form would stamp dependents too.
+#[cfg(feature = "ffi")]
+fn link() {
+    match std::env::var("CARGO_CFG_TARGET_OS").as_deref() {
+        Ok("linux") => {
+            println!("cargo:rustc-link-arg=-Wl,-soname,libmembudget.so.1");
+            // A thread that has called in may run our destructors after `dlclose`.
+            println!("cargo:rustc-link-arg=-Wl,-z,nodelete");
+        }
+        Ok("macos") => println!("cargo:rustc-link-arg=-Wl,-install_name,@rpath/libmembudget.1.dylib"),
+        _ => {}
+    }
+}

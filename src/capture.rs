@@ -1,0 +1,40 @@
+//! Saves what the probes read, so that a query's `root` can replay it.
+
+use std::path::Path;
+use std::{fs, io};
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::host::files::{FORMAT_FILE, FORMAT_VERSION, Files};
+use crate::{gpu, host};
+
+/// Writes the kernel files that the probes read into `folder`, which must be new or empty. Linux only.
+///
+/// It keeps the variables that the probes read and the memory cgroup's mounts, and no others.
+/// A file that a probe cannot parse is saved too, so that the failure replays.
+pub fn capture(folder: impl AsRef<Path>) -> Result<()> {
+    let folder = folder.as_ref();
+    if !cfg!(target_os = "linux") {
+        return Err(Error::unsupported("only a Linux machine can be captured"));
+    }
+    let refused = |path: &Path, cause: io::Error| Error::new(ErrorKind::InvalidArgument, cause).in_file(path);
+    let is_empty = fs::create_dir_all(folder).and_then(|()| Ok(folder.read_dir()?.next().is_none()));
+    if !is_empty.map_err(|cause| refused(folder, cause))? {
+        return Err(refused(folder, io::Error::other("the folder already holds files")));
+    }
+
+    let files = Files::recording();
+    let _ = host::linux::read(&files, true);
+    gpu::touch_files(&files);
+    files.keep(FORMAT_FILE, format!("{FORMAT_VERSION}\n").as_bytes());
+    for (path, content) in files.into_record() {
+        let path = folder.join(path.strip_prefix("/").unwrap_or(&path));
+        save(&path, content.as_deref()).map_err(|cause| refused(&path, cause))?;
+    }
+    Ok(())
+}
+
+fn save(path: &Path, content: Option<&[u8]>) -> io::Result<()> {
+    let Some(content) = content else { return fs::create_dir_all(path) };
+    path.parent().map(fs::create_dir_all).transpose()?;
+    io::Write::write_all(&mut fs::File::create_new(path)?, content)
+}

@@ -1,0 +1,43 @@
+//! The one place where results become statuses and panics stop.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use super::status::{MB_ERR_INTERNAL, MB_OK, mb_error, mb_status};
+use super::strings::array;
+use crate::error::Result;
+use crate::named::Coded;
+
+/// # Safety
+/// `error` is null or writable.
+pub(super) unsafe fn guard(error: *mut mb_error, call: impl FnOnce() -> Result<()>) -> mb_status {
+    #[cfg(windows)]
+    pin_module();
+    #[cfg(membudget_inject_panic)]
+    let call = || {
+        drop(call);
+        std::panic::resume_unwind(Box::new("injected")) as Result<()>
+    };
+    let (status, message) = match catch_unwind(AssertUnwindSafe(call)) {
+        Ok(Ok(())) => (MB_OK, [0; 512]),
+        Ok(Err(failure)) => (failure.kind().code() as mb_status, array(failure)),
+        Err(_) => (MB_ERR_INTERNAL, array("membudget panicked, which is a bug: please report it")),
+    };
+    if !error.is_null() {
+        // SAFETY: by the contract above.
+        unsafe { error.write(mb_error { message }) };
+    }
+    status
+}
+
+/// Windows' `-z nodelete`: a thread that has called in may run our destructors when it exits.
+#[cfg(windows)]
+fn pin_module() {
+    use windows_sys::Win32::System::LibraryLoader::{
+        GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS, GET_MODULE_HANDLE_EX_FLAG_PIN, GetModuleHandleExW,
+    };
+    static PINNED: once_cell::race::OnceBool = once_cell::race::OnceBool::new();
+    let (flags, mut module) =
+        (GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN, std::ptr::null_mut());
+    // SAFETY: the address lies in this module and is not read; `module` is writable.
+    PINNED.get_or_init(|| unsafe { GetModuleHandleExW(flags, (&raw const PINNED).cast(), &mut module) } != 0);
+}

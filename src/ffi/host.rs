@@ -1,0 +1,152 @@
+//! `mb_host_headroom`.
+
+use std::ffi::c_char;
+
+use super::guard::guard;
+use super::sized::{self, Out, growable};
+use super::status::{mb_error, mb_status};
+use super::{Known, strings};
+use crate::host::{HostInfo, HostQuery, host_headroom};
+use crate::named::Coded;
+
+/// `limited_by`: the machine's memory.
+pub const MB_LIMIT_HOST: u32 = 1;
+/// `limited_by`: a cgroup's hard limit.
+pub const MB_LIMIT_CGROUP: u32 = 2;
+/// `limited_by`: a cgroup's memory.high, past which the kernel throttles.
+pub const MB_LIMIT_CGROUP_HIGH: u32 = 3;
+/// `limited_by`: a cgroup v1 limit on memory plus swap.
+pub const MB_LIMIT_CGROUP_MEMSW: u32 = 4;
+/// `limited_by`: the query's `limit_bytes`.
+pub const MB_LIMIT_CALLER: u32 = 5;
+/// `limited_by`: Slurm's memory variables.
+pub const MB_LIMIT_SLURM: u32 = 6;
+/// `limited_by`: the NUMA nodes that the calling thread may use.
+pub const MB_LIMIT_NUMA: u32 = 7;
+/// `limited_by`: the commit limit (strict overcommit on Linux, always on Windows).
+pub const MB_LIMIT_COMMIT: u32 = 8;
+/// `limited_by`: RLIMIT_AS.
+pub const MB_LIMIT_RLIMIT_AS: u32 = 9;
+/// `limited_by`: RLIMIT_DATA.
+pub const MB_LIMIT_RLIMIT_DATA: u32 = 10;
+/// `limited_by`: a Windows job's limit on all its processes.
+pub const MB_LIMIT_JOB: u32 = 11;
+/// `limited_by`: a Windows job's limit on each process.
+pub const MB_LIMIT_JOB_PROCESS: u32 = 12;
+
+/// `mb_host_info.known`: that field holds a figure.
+pub const MB_HOST_KNOWN_CGROUP_LIMIT_BYTES: u64 = 0x1;
+/// `mb_host_info.known`: that field holds a figure.
+pub const MB_HOST_KNOWN_CGROUP_HEADROOM_BYTES: u64 = 0x2;
+/// `mb_host_info.known`: that field holds a figure.
+pub const MB_HOST_KNOWN_CGROUP_USAGE_BYTES: u64 = 0x4;
+/// `mb_host_info.known`: that field holds a figure.
+pub const MB_HOST_KNOWN_CGROUP_RECLAIMABLE_BYTES: u64 = 0x8;
+
+/// What to ask of `mb_host_headroom`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct mb_host_query {
+    /// sizeof(mb_host_query).
+    pub struct_size: u32,
+    /// Processes on this host that are about to allocate alike. Read before any of them does. 0 means 1.
+    pub ranks: u32,
+    /// Memory to leave alone, for the whole host. It comes off `share_bytes` only.
+    pub reserve_bytes: u64,
+    /// A limit that the kernel hides, on exactly the outermost visible cgroup. 0 means none.
+    pub limit_bytes: u64,
+    /// A folder holding proc/ and sys/ to read instead of /, such as `membudget capture` writes.
+    /// With it, nothing is taken from the live process.
+    pub root: *const c_char,
+}
+growable!(mb_host_query, 32);
+
+/// The answer of `mb_host_headroom`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct mb_host_info {
+    /// sizeof(mb_host_info), set by the caller.
+    pub struct_size: u32,
+    /// The `MB_LIMIT_*` that decided `headroom_bytes`.
+    pub limited_by: u32,
+    /// `MB_WARN_*` bits.
+    pub warnings: u64,
+    /// `MB_HOST_KNOWN_*` bits.
+    pub known: u64,
+    /// What this process can allocate, touch and keep resident without being killed, throttled or
+    /// refused. Clean page cache counts as available; shared memory, tmpfs and swap do not. It errs
+    /// low. It does not promise that the memory can be pinned.
+    pub headroom_bytes: u64,
+    /// (The tightest shared bound - `reserve_bytes`) / `ranks`, capped by this process's own limits.
+    pub share_bytes: u64,
+    /// The headroom if the kernel also gets back all that merely looks reclaimable: dirty and lazily
+    /// freed pages, slab, movable-only NUMA nodes, ZFS ARC.
+    pub optimistic_bytes: u64,
+    /// The smaller of the machine's memory and every cgroup limit.
+    pub total_bytes: u64,
+    /// The machine's memory.
+    pub host_total_bytes: u64,
+    /// The system's own estimate of available memory, which ignores every limit.
+    pub host_available_bytes: u64,
+    /// Optional: the limit of the tightest cgroup level.
+    pub cgroup_limit_bytes: u64,
+    /// Optional: that level's room, before the page-table allowance.
+    pub cgroup_headroom_bytes: u64,
+    /// Optional: that level's usage, cache included.
+    pub cgroup_usage_bytes: u64,
+    /// Optional: that level's reclaimable cache.
+    pub cgroup_reclaimable_bytes: u64,
+}
+growable!(mb_host_info, 104);
+
+/// Reads how much host memory this process can take. `query` may be NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mb_host_headroom(
+    query: *const mb_host_query,
+    out: *mut mb_host_info,
+    error: *mut mb_error,
+) -> mb_status {
+    // SAFETY: the header asks the caller for valid pointers.
+    unsafe {
+        guard(error, || {
+            let (query, out) = (sized::read_or_default(query)?, Out::new(out)?);
+            let mb_host_query { ranks, reserve_bytes, limit_bytes, .. } = query;
+            let query =
+                HostQuery { root: strings::path("root", query.root)?, ranks, reserve_bytes, limit_bytes };
+            host_headroom(&query).map(|info| out.write(&info.into()))
+        })
+    }
+}
+
+/// `mb_host_headroom`, for `dlsym`.
+pub type mb_host_headroom_fn = unsafe extern "C" fn(
+    query: *const mb_host_query,
+    out: *mut mb_host_info,
+    error: *mut mb_error,
+) -> mb_status;
+
+const _: mb_host_headroom_fn = mb_host_headroom;
+
+impl From<HostInfo> for mb_host_info {
+    fn from(info: HostInfo) -> Self {
+        let mut known = Known::default();
+        Self {
+            struct_size: 0,
+            limited_by: info.limited_by.code(),
+            warnings: info.warnings.0,
+            headroom_bytes: info.headroom_bytes,
+            share_bytes: info.share_bytes,
+            optimistic_bytes: info.optimistic_bytes,
+            total_bytes: info.total_bytes,
+            host_total_bytes: info.host_total_bytes,
+            host_available_bytes: info.host_available_bytes,
+            cgroup_limit_bytes: known.take(MB_HOST_KNOWN_CGROUP_LIMIT_BYTES, info.cgroup_limit_bytes),
+            cgroup_headroom_bytes: known
+                .take(MB_HOST_KNOWN_CGROUP_HEADROOM_BYTES, info.cgroup_headroom_bytes),
+            cgroup_usage_bytes: known.take(MB_HOST_KNOWN_CGROUP_USAGE_BYTES, info.cgroup_usage_bytes),
+            cgroup_reclaimable_bytes: known
+                .take(MB_HOST_KNOWN_CGROUP_RECLAIMABLE_BYTES, info.cgroup_reclaimable_bytes),
+            known: known.0,
+        }
+    }
+}

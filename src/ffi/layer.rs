@@ -1,0 +1,129 @@
+//! `mb_layer_run`, which the budget reads and the model reader writes.
+
+use super::sized::growable;
+use super::{check_bits, decode};
+use crate::error::Result;
+use crate::kv::LayerRun;
+use crate::named::Coded;
+
+/// `kind`: K and V for every token.
+pub const MB_LAYER_FULL: u32 = 0;
+/// `kind`: K and V for a sliding window of `window_tokens`.
+pub const MB_LAYER_WINDOW: u32 = 1;
+/// `kind`: K and V for the current chunk of `window_tokens`.
+pub const MB_LAYER_CHUNK: u32 = 2;
+/// `kind`: one latent row a token (MLA), whole on every rank.
+pub const MB_LAYER_LATENT: u32 = 3;
+/// `kind`: a fixed state for each sequence (gated delta, Mamba-2).
+pub const MB_LAYER_STATE: u32 = 4;
+/// `kind`: nothing of its own. It shares another layer's cache, or has no attention.
+pub const MB_LAYER_NONE: u32 = 5;
+
+/// `mb_layer_run.flags`: llama.cpp ignores this model's window, so `MB_LAYOUT_LLAMA_CPP` stores
+/// these layers whole.
+pub const MB_RUN_FULL_IN_LLAMA_CPP: u32 = 0x1;
+
+/// Element type: 16-bit float.
+pub const MB_TYPE_F16: u32 = 0;
+/// Element type: bfloat16.
+pub const MB_TYPE_BF16: u32 = 1;
+/// Element type: 32-bit float.
+pub const MB_TYPE_F32: u32 = 2;
+/// Element type: any 8-bit float.
+pub const MB_TYPE_FP8: u32 = 3;
+/// Element type: NVIDIA's 4-bit float, 9 bytes for 16.
+pub const MB_TYPE_NVFP4: u32 = 4;
+/// Element type: ggml's, 34 bytes for 32. These numbers are not those of `ggml_type`.
+pub const MB_TYPE_Q8_0: u32 = 5;
+/// Element type: ggml's, 24 bytes for 32.
+pub const MB_TYPE_Q5_1: u32 = 6;
+/// Element type: ggml's, 22 bytes for 32.
+pub const MB_TYPE_Q5_0: u32 = 7;
+/// Element type: ggml's, 20 bytes for 32.
+pub const MB_TYPE_Q4_1: u32 = 8;
+/// Element type: ggml's, 18 bytes for 32.
+pub const MB_TYPE_Q4_0: u32 = 9;
+/// Element type: ggml's, 18 bytes for 32.
+pub const MB_TYPE_IQ4_NL: u32 = 10;
+
+/// Consecutive layers that are alike. Sizes are in elements, for the whole model, not one rank.
+/// Fields that the kind does not use must be 0. It grows by its array's `run_stride`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct mb_layer_run {
+    /// An `MB_LAYER_*`.
+    pub kind: u32,
+    /// How many layers.
+    pub layers: u32,
+    /// KV heads. For a state: key heads, or Mamba-2's groups.
+    pub kv_heads: u32,
+    /// A head's K size. For Mamba-2: the state size.
+    pub k_head_size: u32,
+    /// A head's V size.
+    pub v_head_size: u32,
+    /// The window or chunk.
+    pub window_tokens: u32,
+    /// Latent: the compressed part of a row (512 in DeepSeek V3).
+    pub latent_size: u32,
+    /// Latent: the rotary part of a row (64 in DeepSeek V3).
+    pub rope_size: u32,
+    /// Latent: the sparse-attention indexer's row, if any (128 in DeepSeek V3.2).
+    pub indexer_size: u32,
+    /// State: value heads.
+    pub state_heads: u32,
+    /// State: the convolution's kernel width.
+    pub conv_kernel: u32,
+    /// State: the convolution's `MB_TYPE_*`. llama.cpp uses f32 regardless.
+    pub conv_type: u32,
+    /// State: the recurrent state's `MB_TYPE_*`. llama.cpp uses f32 regardless.
+    pub state_type: u32,
+    /// `MB_RUN_*` bits.
+    pub flags: u32,
+    /// Raw bytes for each token and layer on one rank, for what has no kind yet. They follow a window.
+    pub extra_bytes_per_token: u64,
+    /// Raw bytes for each sequence and layer on one rank.
+    pub extra_bytes_per_sequence: u64,
+}
+growable!(mb_layer_run, 72);
+
+/// Builds `$target` from the fields that both sides spell alike, and those given.
+macro_rules! convert_run {
+    ($target:ident from $run:ident { $($fields:tt)* }) => {
+        $target {
+            layers: $run.layers,
+            kv_heads: $run.kv_heads,
+            k_head_size: $run.k_head_size,
+            v_head_size: $run.v_head_size,
+            window_tokens: $run.window_tokens,
+            latent_size: $run.latent_size,
+            rope_size: $run.rope_size,
+            indexer_size: $run.indexer_size,
+            state_heads: $run.state_heads,
+            conv_kernel: $run.conv_kernel,
+            extra_bytes_per_token: $run.extra_bytes_per_token,
+            extra_bytes_per_sequence: $run.extra_bytes_per_sequence,
+            $($fields)*
+        }
+    };
+}
+
+impl mb_layer_run {
+    pub(super) fn new(run: &LayerRun) -> Self {
+        convert_run!(Self from run {
+            kind: run.kind.code(),
+            conv_type: run.conv_type.code(),
+            state_type: run.state_type.code(),
+            flags: if run.full_in_llama_cpp { MB_RUN_FULL_IN_LLAMA_CPP } else { 0 },
+        })
+    }
+
+    pub(super) fn convert(self) -> Result<LayerRun> {
+        check_bits("flags", self.flags, MB_RUN_FULL_IN_LLAMA_CPP)?;
+        Ok(convert_run!(LayerRun from self {
+            kind: decode(self.kind, "kind is unknown")?,
+            conv_type: decode(self.conv_type, "conv_type is unknown")?,
+            state_type: decode(self.state_type, "state_type is unknown")?,
+            full_in_llama_cpp: self.flags != 0,
+        }))
+    }
+}

@@ -1,0 +1,42 @@
+//! The C ABI. Each export guards, converts, calls and converts back; nothing is decided here.
+//! The documentation in this module becomes the text of `membudget.h`.
+
+// Most constants exist for the header alone; a test holds them to the Rust enums.
+#![allow(non_camel_case_types, dead_code)]
+
+mod gpu;
+mod guard;
+mod host;
+mod kv;
+mod layer;
+mod model;
+mod sized;
+mod status;
+mod strings;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::named::Coded;
+
+fn decode<T: Coded>(code: u32, unknown: &'static str) -> Result<T> {
+    T::VALUES.iter().copied().find(|value| value.code() == code).ok_or(Error::invalid(unknown))
+}
+
+fn check_bits(field: &str, bits: u32, known: u32) -> Result<()> {
+    match bits & !known {
+        0 => Ok(()),
+        unknown => {
+            Err(Error::new(ErrorKind::InvalidArgument, format!("{field} has the unknown bits {unknown:#x}")))
+        }
+    }
+}
+
+/// Gathers a result's `known` mask as its optional figures are unwrapped.
+#[derive(Default)]
+struct Known(u64);
+
+impl Known {
+    fn take(&mut self, bit: u64, figure: Option<u64>) -> u64 {
+        self.0 |= if figure.is_some() { bit } else { 0 };
+        figure.unwrap_or(0)
+    }
+}

@@ -1,0 +1,98 @@
+//! Statuses, warnings and versions.
+
+use std::ffi::c_char;
+
+/// The ABI that this header describes. It rises with each addition; nothing is ever removed.
+pub const MB_ABI_VERSION: u32 = 1;
+
+/// `MB_OK`, or one of `MB_ERR_*`. Treat any other value as a failure.
+pub type mb_status = i32;
+
+/// The call answered. See the result's `warnings`.
+pub const MB_OK: i32 = 0;
+/// The query is wrong: fix the call.
+pub const MB_ERR_INVALID_ARGUMENT: i32 = 1;
+/// No GPU driver, or no such device: carry on without it.
+pub const MB_ERR_NO_DEVICE: i32 = 2;
+/// More than one device could be meant: name one, or pass `MB_GPU_INIT_CUDA`.
+pub const MB_ERR_AMBIGUOUS: i32 = 3;
+/// A file or driver gave no usable reading: report it, or try again.
+pub const MB_ERR_UNREADABLE: i32 = 4;
+/// The platform or the model's cache is not modelled: use a figure of your own.
+pub const MB_ERR_UNSUPPORTED: i32 = 5;
+/// A bug in this library: report it.
+pub const MB_ERR_INTERNAL: i32 = 6;
+
+/// The process's memory cgroup is not visible, so a limit may be missed.
+pub const MB_WARN_CGROUP_NOT_FOUND: u64 = 0x1;
+/// No limit is visible, but one may lie above the container's cgroup. Pass `limit_bytes` if you know it.
+pub const MB_WARN_LIMIT_MAY_BE_HIDDEN: u64 = 0x2;
+/// A hidden parent cgroup sets a limit, and its other children's usage cannot be seen.
+pub const MB_WARN_PARENT_USAGE_HIDDEN: u64 = 0x4;
+/// The limit comes from Slurm's variables, and other tasks' usage may be hidden.
+pub const MB_WARN_SLURM_LIMIT_ASSUMED: u64 = 0x8;
+/// The kernel does not say how much is page cache, so all of it counts as used.
+pub const MB_WARN_CACHE_UNKNOWN: u64 = 0x10;
+/// The process has no context on the device, so a context's cost (100 to 550 MiB) is still to come.
+pub const MB_WARN_NO_CONTEXT: u64 = 0x100;
+/// Under WDDM without NVML, other processes' use of the GPU is not counted.
+pub const MB_WARN_OTHER_PROCESSES_UNCOUNTED: u64 = 0x200;
+/// CUDA gave no usable reading.
+pub const MB_WARN_CUDA_FAILED: u64 = 0x400;
+/// NVML was asked and gave no usable reading.
+pub const MB_WARN_NVML_FAILED: u64 = 0x800;
+/// The GPU is taken for integrated only because NVML reports no memory for it.
+pub const MB_WARN_UNIFIED_INFERRED: u64 = 0x1000;
+/// The GPU is an AMD APU, and only its dedicated memory is counted.
+pub const MB_WARN_AMD_APU: u64 = 0x2000;
+/// The fraction of the total is more than is free, so what is free was used.
+pub const MB_WARN_FRACTION_CAPPED: u64 = 0x10000;
+/// The model's family is not listed; it was read as ordinary attention.
+pub const MB_WARN_UNLISTED_FAMILY: u64 = 0x100000;
+/// The model's files do not show the weights' size.
+pub const MB_WARN_WEIGHTS_UNKNOWN: u64 = 0x200000;
+
+/// Why a call failed. It is optional, needs no initialising and never grows.
+#[repr(C)]
+pub struct mb_error {
+    /// One NUL-terminated line of UTF-8 without control characters; empty after a success.
+    /// The wording may change.
+    pub message: [c_char; 512],
+}
+
+/// The `MB_ABI_VERSION` of the library that is loaded.
+#[unsafe(no_mangle)]
+pub extern "C" fn mb_abi_version() -> u32 {
+    MB_ABI_VERSION
+}
+
+/// The release of the library that is loaded, such as "1.0.0". The string is static.
+#[unsafe(no_mangle)]
+pub extern "C" fn mb_version() -> *const c_char {
+    concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
+}
+
+/// A status's name, such as "MB_ERR_NO_DEVICE". The string is static, and never NULL.
+#[unsafe(no_mangle)]
+pub extern "C" fn mb_status_name(status: mb_status) -> *const c_char {
+    match status {
+        MB_OK => c"MB_OK",
+        MB_ERR_INVALID_ARGUMENT => c"MB_ERR_INVALID_ARGUMENT",
+        MB_ERR_NO_DEVICE => c"MB_ERR_NO_DEVICE",
+        MB_ERR_AMBIGUOUS => c"MB_ERR_AMBIGUOUS",
+        MB_ERR_UNREADABLE => c"MB_ERR_UNREADABLE",
+        MB_ERR_UNSUPPORTED => c"MB_ERR_UNSUPPORTED",
+        MB_ERR_INTERNAL => c"MB_ERR_INTERNAL",
+        _ => c"unknown status",
+    }
+    .as_ptr()
+}
+
+/// `mb_abi_version`, for `dlsym`.
+pub type mb_abi_version_fn = extern "C" fn() -> u32;
+/// `mb_version`, for `dlsym`.
+pub type mb_version_fn = extern "C" fn() -> *const c_char;
+/// `mb_status_name`, for `dlsym`.
+pub type mb_status_name_fn = extern "C" fn(status: mb_status) -> *const c_char;
+
+const _: (mb_abi_version_fn, mb_version_fn, mb_status_name_fn) = (mb_abi_version, mb_version, mb_status_name);

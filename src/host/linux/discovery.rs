@@ -1,0 +1,129 @@
+//! What is found once and kept: where the process's cgroups lie, and the machine's fixed shape.
+//! No lock here is ever waited for, so a fork at any moment is safe.
+
+use std::path::{Component, Path, PathBuf};
+use std::sync::{Arc, RwLock};
+
+use once_cell::race::OnceBox;
+
+use super::mountinfo::{self, Member, Mount, Version};
+use super::{numa, syscalls, table};
+use crate::error::{Error, Result};
+use crate::host::files::Files;
+use crate::text::printable;
+
+const MOST_LEVELS: usize = 256;
+
+/// Where a member's groups can be read.
+#[derive(Debug)]
+pub(super) struct Location {
+    pub member: Member,
+    /// Folder and name of each visible group, from the outermost in.
+    pub groups: Vec<(PathBuf, String)>,
+    /// The last group is the process's own.
+    pub complete: bool,
+    pub starts_at_root: bool,
+}
+
+static LOCATION: RwLock<Option<Arc<Location>>> = RwLock::new(None);
+
+impl Location {
+    /// Keyed by membership, which a move or a new namespace changes. `afresh` is for a remount.
+    pub fn find(files: &Files, member: Member, afresh: bool) -> Result<Arc<Self>> {
+        let kept = LOCATION.try_read().ok().and_then(|kept| kept.clone());
+        if let Some(kept) = kept.filter(|kept| files.is_direct() && !afresh && kept.member == member) {
+            return Ok(kept);
+        }
+        let found = Arc::new(Self::search(files, member)?);
+        if files.is_direct()
+            && let Ok(mut kept) = LOCATION.try_write()
+        {
+            *kept = Some(found.clone());
+        }
+        Ok(found)
+    }
+
+    fn search(files: &Files, member: Member) -> Result<Self> {
+        if member.path.components().count() > MOST_LEVELS {
+            let cause = Error::unreadable(format!("deeper than the limit of {MOST_LEVELS} cgroups"));
+            return Err(files.blame("/proc/self/cgroup", cause));
+        }
+        let mut mounts = mountinfo::mounts(files)?;
+        mounts.retain(|mount| mount.version == member.version);
+        // The mount nearest the root shows the most ancestors.
+        mounts.sort_by_key(|mount| mount.root.components().count());
+        let (mut groups, mut complete) = (Vec::new(), false);
+        for mount in &mounts {
+            let Some(mut chain) = chain(mount, &member.path) else { continue };
+            let length = chain.len();
+            chain.truncate(chain.iter().take_while(|(folder, _)| files.exists(folder)).count());
+            complete = chain.len() == length;
+            if complete || groups.is_empty() {
+                groups = chain;
+            }
+            if complete {
+                break;
+            }
+        }
+        let starts_at_root = groups.first().is_some_and(|(top, _)| match member.version {
+            Version::V1 => files.exists(top.join("release_agent")),
+            Version::V2 => {
+                !["cgroup.type", "memory.max", "memory.current"].iter().any(|f| files.exists(top.join(f)))
+            }
+        });
+        Ok(Self { member, groups, complete, starts_at_root })
+    }
+}
+
+/// The groups from the mount down to `member`, if the mount holds it.
+fn chain(mount: &Mount, member: &Path) -> Option<Vec<(PathBuf, String)>> {
+    let (mut folder, mut name) = (mount.point.clone(), printable(&mount.root.to_string_lossy()));
+    let mut chain = vec![(folder.clone(), name.clone())];
+    for part in member.strip_prefix(&mount.root).ok()?.components() {
+        let Component::Normal(part) = part else { return None };
+        folder.push(part);
+        name = format!("{}/{}", name.trim_end_matches('/'), printable(&part.to_string_lossy()));
+        chain.push((folder.clone(), name.clone()));
+    }
+    Some(chain)
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Machine {
+    pub has_several_nodes: bool,
+    pub stat_lag_bytes: u64,
+}
+
+impl Machine {
+    pub fn find(files: &Files) -> Result<Self> {
+        static KEPT: OnceBox<Machine> = OnceBox::new();
+        if files.is_direct() {
+            KEPT.get_or_try_init(|| Self::read(files).map(Box::new)).copied()
+        } else {
+            Self::read(files)
+        }
+    }
+
+    fn read(files: &Files) -> Result<Self> {
+        let cpus = files.parse("/sys/devices/system/cpu/online", table::list)?.unwrap_or_default().len();
+        Ok(Self {
+            has_several_nodes: numa::nodes(files, "possible")?.is_none_or(|nodes| nodes.len() > 1),
+            // Each CPU holds back up to 64 pages of changes.
+            stat_lag_bytes: page_bytes(files)?.saturating_mul(64 * cpus as u64),
+        })
+    }
+}
+
+fn page_bytes(files: &Files) -> Result<u64> {
+    const SMAPS: &str = "/proc/self/smaps";
+    if files.is_replay() {
+        let lines =
+            files.records(SMAPS, b'\n', |line| line.starts_with(b"KernelPageSize"))?.unwrap_or_default();
+        let [size] = table::values(&String::from_utf8_lossy(&lines), ["KernelPageSize"])
+            .map_err(|error| files.blame(SMAPS, error))?;
+        return Ok(size.unwrap_or(4096));
+    }
+    let size = syscalls::page_bytes();
+    files.keep(SMAPS, format!("KernelPageSize: {} kB\n", size / 1024).as_bytes());
+    Ok(size)
+}

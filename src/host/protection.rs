@@ -1,0 +1,38 @@
+//! How much page cache `memory.min` keeps from being reclaimed.
+
+use super::reading::{Level, Usage};
+
+/// Counters are read one after another, so "covers" must allow for a few pages of drift.
+const DRIFT_BYTES: u64 = 1 << 20;
+
+/// The cache shielded below `levels[0]`, whose bound would leave `room_bytes` if none were.
+pub(super) fn shielded_bytes(levels: &[Level], room_bytes: u64) -> u64 {
+    let Some((level, inner)) = levels.split_first() else { return 0 };
+    let others = level
+        .protected
+        .iter()
+        .map(|(min, usage)| min.saturating_sub(pinned_bytes(usage)).min(cache_bytes(usage)))
+        .fold(0, u64::saturating_add);
+    let room_bytes = room_bytes.saturating_sub(others);
+    let own = match inner.first() {
+        Some(Level { min_bytes: min @ 1.., usage: Some(usage), .. }) => {
+            // A branch that grows past its minimum loses the protection for its own cache.
+            let could_grow_to = pinned_bytes(usage).saturating_add(room_bytes);
+            if min.saturating_add(DRIFT_BYTES) >= could_grow_to {
+                cache_bytes(usage)
+            } else {
+                shielded_bytes(inner, room_bytes).min(*min)
+            }
+        }
+        _ => 0,
+    };
+    others.saturating_add(own)
+}
+
+fn cache_bytes(usage: &Usage) -> u64 {
+    usage.cache.map_or(0, |cache| cache.page_cache_bytes())
+}
+
+fn pinned_bytes(usage: &Usage) -> u64 {
+    usage.bytes.saturating_sub(cache_bytes(usage))
+}

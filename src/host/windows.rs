@@ -1,0 +1,87 @@
+//! Reads a Windows machine: physical memory, commit, and the innermost job's limits.
+
+use std::ptr::null_mut;
+
+use windows_sys::Win32::System::JobObjects::{
+    IsProcessInJob, JOB_OBJECT_LIMIT_JOB_MEMORY, JOB_OBJECT_LIMIT_PROCESS_MEMORY,
+    JOBOBJECT_EXTENDED_LIMIT_INFORMATION, JOBOBJECTINFOCLASS, JobObjectExtendedLimitInformation,
+    QueryInformationJobObject,
+};
+use windows_sys::Win32::System::ProcessStatus::{K32GetProcessMemoryInfo, PROCESS_MEMORY_COUNTERS};
+use windows_sys::Win32::System::SystemInformation::{GlobalMemoryStatusEx, MEMORYSTATUSEX};
+use windows_sys::Win32::System::Threading::GetCurrentProcess;
+
+use super::Limit;
+use super::reading::{Commit, Counter, Memory, Reading};
+use crate::error::{Error, Result};
+
+/// Gives the job's current and peak commit. The SDK has no name for it.
+const JOB_MEMORY_USAGE: JOBOBJECTINFOCLASS = 28;
+
+pub(super) fn read() -> Result<Reading> {
+    let mut status = MEMORYSTATUSEX { dwLength: size_of::<MEMORYSTATUSEX>() as u32, ..Default::default() };
+    // SAFETY: `status` is writable and carries its size.
+    check("GlobalMemoryStatusEx", unsafe { GlobalMemoryStatusEx(&mut status) })?;
+    let mut process = PROCESS_MEMORY_COUNTERS::default();
+    let size = size_of_val(&process) as u32;
+    // SAFETY: `process` is writable for `size` bytes.
+    check("GetProcessMemoryInfo", unsafe {
+        K32GetProcessMemoryInfo(GetCurrentProcess(), &mut process, size)
+    })?;
+    let process_bytes = process.PagefileUsage as u64;
+    Ok(Reading {
+        memory: Memory {
+            total_bytes: status.ullTotalPhys,
+            free_bytes: status.ullAvailPhys,
+            available_bytes: Some(status.ullAvailPhys),
+            ..Memory::default()
+        },
+        // Despite their names these two are commit, not swap.
+        commit: Some(Commit {
+            limit_bytes: status.ullTotalPageFile,
+            committed_bytes: status.ullTotalPageFile.saturating_sub(status.ullAvailPageFile),
+            ..Commit::default()
+        }),
+        counters: job_limits(process_bytes)?,
+        process_bytes,
+        ..Reading::default()
+    })
+}
+
+fn job_limits(process_bytes: u64) -> Result<Vec<Counter>> {
+    let mut in_job = 0;
+    // SAFETY: `in_job` is writable; a null job means any.
+    check("IsProcessInJob", unsafe { IsProcessInJob(GetCurrentProcess(), null_mut(), &mut in_job) })?;
+    let mut counters = Vec::new();
+    if in_job == 0 {
+        return Ok(counters);
+    }
+    let job: JOBOBJECT_EXTENDED_LIMIT_INFORMATION = query_job(JobObjectExtendedLimitInformation)?;
+    let flags = job.BasicLimitInformation.LimitFlags;
+    if flags & JOB_OBJECT_LIMIT_JOB_MEMORY != 0 {
+        // The peak errs low where the current figure is not to be had.
+        let usage_bytes =
+            query_job(JOB_MEMORY_USAGE).map_or(job.PeakJobMemoryUsed as u64, |[now, _]: [u64; 2]| now);
+        counters.push(Counter { kind: Limit::Job, limit_bytes: job.JobMemoryLimit as u64, usage_bytes });
+    }
+    if flags & JOB_OBJECT_LIMIT_PROCESS_MEMORY != 0 {
+        let limit_bytes = job.ProcessMemoryLimit as u64;
+        counters.push(Counter { kind: Limit::JobProcess, limit_bytes, usage_bytes: process_bytes });
+    }
+    Ok(counters)
+}
+
+fn query_job<T: Default>(class: JOBOBJECTINFOCLASS) -> Result<T> {
+    let mut answer = T::default();
+    let (buffer, size) = ((&raw mut answer).cast(), size_of::<T>() as u32);
+    // SAFETY: `answer` is plain integers, writable for `size` bytes; a null job means our own.
+    let done = unsafe { QueryInformationJobObject(null_mut(), class, buffer, size, null_mut()) };
+    check("QueryInformationJobObject", done).map(|()| answer)
+}
+
+fn check(call: &str, succeeded: i32) -> Result<()> {
+    match succeeded {
+        0 => Err(Error::unreadable(format!("{call}: {}", std::io::Error::last_os_error()))),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,65 @@
+//! Element types and their sizes.
+
+use crate::error::{Error, Result};
+use crate::named::named_enum;
+
+named_enum! {
+    /// How a cache stores its numbers.
+    #[derive(Default)]
+    ElementType {
+        /// 16-bit float.
+        #[default]
+        F16 = 0, "f16";
+        /// bfloat16.
+        Bf16 = 1, "bf16";
+        /// 32-bit float.
+        F32 = 2, "f32";
+        /// Any 8-bit float.
+        Fp8 = 3, "fp8";
+        /// NVIDIA's 4-bit float: 9 bytes for 16.
+        Nvfp4 = 4, "nvfp4";
+        /// ggml's: 34 bytes for 32.
+        Q8_0 = 5, "q8_0";
+        /// ggml's: 24 bytes for 32.
+        Q5_1 = 6, "q5_1";
+        /// ggml's: 22 bytes for 32.
+        Q5_0 = 7, "q5_0";
+        /// ggml's: 20 bytes for 32.
+        Q4_1 = 8, "q4_1";
+        /// ggml's: 18 bytes for 32.
+        Q4_0 = 9, "q4_0";
+        /// ggml's: 18 bytes for 32.
+        Iq4Nl = 10, "iq4_nl";
+    }
+}
+
+impl ElementType {
+    /// Elements and bytes in a block.
+    fn block(self) -> (u128, u128) {
+        match self {
+            Self::F32 => (1, 4),
+            Self::F16 | Self::Bf16 => (1, 2),
+            Self::Fp8 => (1, 1),
+            Self::Nvfp4 => (16, 9),
+            Self::Q8_0 => (32, 34),
+            Self::Q5_1 => (32, 24),
+            Self::Q5_0 => (32, 22),
+            Self::Q4_1 => (32, 20),
+            Self::Q4_0 | Self::Iq4Nl => (32, 18),
+        }
+    }
+
+    pub(super) fn has_blocks(self) -> bool {
+        self.block().0 > 1
+    }
+
+    pub(super) fn row_bytes(self, elements: u128) -> Result<u128> {
+        let (block_elements, block_bytes) = self.block();
+        if !elements.is_multiple_of(block_elements) {
+            return Err(Error::invalid(
+                "a row does not divide into the element type's blocks (32 elements; nvfp4 16)",
+            ));
+        }
+        Ok(elements / block_elements * block_bytes)
+    }
+}

@@ -1,0 +1,31 @@
+//! The plain layout: each sequence in whole blocks, and a window no larger than it must be.
+
+use super::KvQuery;
+use super::cache::{Allocator, Pool, Reach, Shapes, or_default};
+
+pub(super) struct Plain<'a> {
+    shapes: &'a Shapes,
+    block_tokens: u128,
+}
+
+impl<'a> Plain<'a> {
+    pub fn new(query: &KvQuery, shapes: &'a Shapes) -> Self {
+        Self { shapes, block_tokens: or_default(query.block_tokens, 1) }
+    }
+}
+
+impl Allocator for Plain<'_> {
+    fn needed_bytes(&self, tokens: u64, sequences: u64) -> u128 {
+        let in_blocks = |tokens: u64| u128::from(tokens).next_multiple_of(self.block_tokens);
+        let one = self.shapes.bytes(|reach| match reach {
+            Reach::All => in_blocks(tokens),
+            Reach::Window(size) | Reach::Chunk(size) => in_blocks(tokens.min(size.into())),
+            Reach::State => 1,
+        });
+        one.saturating_mul(sequences.into())
+    }
+
+    fn pool(&self, kv_bytes: u128, _: u64, _: u64) -> Option<Pool> {
+        self.shapes.even_pool(kv_bytes, self.block_tokens)
+    }
+}

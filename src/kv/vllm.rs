@@ -1,0 +1,119 @@
+//! vLLM's layout: one pool of equal blocks, each spanning one group of layers.
+
+use super::KvQuery;
+use super::cache::{Allocator, MOST_SHAPES, Pool, Reach, Shape, Shapes, or_default};
+
+/// Layers that can share a block table.
+#[derive(Clone, Copy, Default)]
+struct Bucket {
+    reach: Reach,
+    block_tokens: u128,
+    layers: u64,
+}
+
+pub(super) struct Vllm {
+    buckets: [Bucket; MOST_SHAPES],
+    group_layers: u64,
+    block_tokens: u128,
+    block_bytes: u128,
+    batch_tokens: u128,
+    state_blocks: u128,
+}
+
+impl Vllm {
+    pub fn new(query: &KvQuery, shapes: &Shapes) -> Self {
+        let mut vllm = Self {
+            buckets: [Bucket::default(); MOST_SHAPES],
+            group_layers: 1,
+            block_tokens: or_default(query.block_tokens, 16),
+            block_bytes: 0,
+            batch_tokens: or_default(query.batch_tokens, 2048),
+            state_blocks: if query.no_prefix_caching { 1 } else { 2 },
+        };
+        let Some(first) = shapes.iter().next() else { return vllm };
+        if shapes.iter().all(|shape| shape.reach == first.reach) {
+            // One group holds every layer, whatever their sizes.
+            vllm.add(first.reach, vllm.block_tokens, 1);
+            vllm.block_bytes =
+                shapes.bytes(|reach| if reach == Reach::State { 1 } else { vllm.block_tokens });
+        } else {
+            vllm.group(shapes);
+        }
+        vllm
+    }
+
+    /// Gives every layer one page size, then cuts the buckets into groups of equal depth.
+    fn group(&mut self, shapes: &Shapes) {
+        let widest = |state: bool| {
+            let of_kind = shapes.iter().filter(|shape| (shape.reach == Reach::State) == state);
+            u128::from(of_kind.map(|shape| shape.bytes).max().unwrap_or(0))
+        };
+        let (token_bytes, state_bytes) = (widest(false).max(1), widest(true));
+        if state_bytes > 0 {
+            // MLA's kernels take blocks in multiples of 128.
+            let step = if shapes.has_latent { self.block_tokens.max(128) } else { self.block_tokens };
+            self.block_tokens = state_bytes.div_ceil(token_bytes).next_multiple_of(step);
+        }
+        for &Shape { reach, bytes, layers } in shapes.iter() {
+            // A narrower layer fills its page with more tokens if they divide it, else it is padded.
+            let fills = reach != Reach::State && token_bytes.is_multiple_of(bytes.into());
+            let ratio = if fills { token_bytes / u128::from(bytes) } else { 1 };
+            self.add(reach, self.block_tokens.saturating_mul(ratio), layers);
+        }
+        let depths = self.buckets().map(|bucket| bucket.layers);
+        let (least, most) = (depths.clone().min().unwrap_or(1), depths.max().unwrap_or(1));
+        self.group_layers = if 2 * most < 3 * least { most } else { least };
+        self.block_bytes =
+            token_bytes.saturating_mul(self.block_tokens).saturating_mul(self.group_layers.into());
+    }
+
+    fn add(&mut self, reach: Reach, block_tokens: u128, layers: u64) {
+        let suits = |bucket: &&mut Bucket| {
+            bucket.layers == 0 || (bucket.reach, bucket.block_tokens) == (reach, block_tokens)
+        };
+        if let Some(bucket) = self.buckets.iter_mut().find(suits) {
+            *bucket = Bucket { reach, block_tokens, layers: bucket.layers + layers };
+        }
+    }
+
+    fn buckets(&self) -> impl Iterator<Item = &Bucket> + Clone {
+        self.buckets.iter().take_while(|bucket| bucket.layers > 0)
+    }
+
+    fn request_blocks(&self, tokens: u64) -> u128 {
+        let tokens = u128::from(tokens);
+        let blocks = |bucket: &Bucket| {
+            let held =
+                |kept: u32| tokens.min(u128::from(kept) + self.batch_tokens).div_ceil(bucket.block_tokens);
+            let each = match bucket.reach {
+                Reach::All => tokens.div_ceil(bucket.block_tokens),
+                // A window need not start at a block's edge.
+                Reach::Window(size) => held(size - 1) + 1,
+                Reach::Chunk(size) => held(size),
+                Reach::State => self.state_blocks,
+            };
+            each * u128::from(bucket.layers.div_ceil(self.group_layers))
+        };
+        self.buckets().map(blocks).sum()
+    }
+}
+
+impl Allocator for Vllm {
+    /// One block is set aside as the null block.
+    fn needed_bytes(&self, tokens: u64, sequences: u64) -> u128 {
+        self.request_blocks(tokens)
+            .saturating_mul(sequences.into())
+            .saturating_add(1)
+            .saturating_mul(self.block_bytes)
+    }
+
+    fn pool(&self, kv_bytes: u128, tokens: u64, _: u64) -> Option<Pool> {
+        let blocks = kv_bytes.checked_div(self.block_bytes)?;
+        let tokens = if self.buckets().all(|bucket| bucket.reach == Reach::All) {
+            Some(blocks * self.block_tokens)
+        } else {
+            (blocks * u128::from(tokens)).checked_div(self.request_blocks(tokens)).filter(|_| tokens != 0)
+        };
+        Some(Pool { blocks, block_tokens: self.block_tokens, tokens })
+    }
+}

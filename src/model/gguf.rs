@@ -1,0 +1,206 @@
+//! The GGUF header. The tokenizer, which is most of it, is skipped without being held.
+
+use std::collections::BTreeMap;
+use std::io::{self, BufReader, Read, Seek};
+
+use crate::error::{Error, Result};
+
+const MOST_KEYS: u64 = 8192;
+const MOST_TENSORS: u64 = 1 << 20;
+const MOST_ARRAY_ITEMS: u64 = 1 << 24;
+const MOST_DEPTH: u32 = 8;
+/// Longer keys and strings, and longer arrays of numbers, are of no use to us.
+const MOST_KEPT_BYTES: u64 = 256;
+const MOST_KEPT_ITEMS: u64 = 1024;
+const MOST_KEPT_ARRAYS: usize = 256;
+
+const STRING: u32 = 8;
+const ARRAY: u32 = 9;
+
+/// ggml's type number, and the elements and bytes in its block.
+#[rustfmt::skip]
+const TENSOR_TYPES: &[(u32, u64, u64)] = &[
+    (0, 1, 4), (1, 1, 2), (2, 32, 18), (3, 32, 20), (6, 32, 22), (7, 32, 24), (8, 32, 34), (9, 32, 36),
+    (10, 256, 84), (11, 256, 110), (12, 256, 144), (13, 256, 176), (14, 256, 210), (15, 256, 292),
+    (16, 256, 66), (17, 256, 74), (18, 256, 98), (19, 256, 50), (20, 32, 18), (21, 256, 110), (22, 256, 82),
+    (23, 256, 136), (24, 1, 1), (25, 1, 2), (26, 1, 4), (27, 1, 8), (28, 1, 8), (29, 256, 56), (30, 1, 2),
+    (34, 256, 54), (35, 256, 66), (39, 32, 17), (40, 64, 36), (41, 128, 18),
+];
+
+pub(super) enum Value {
+    /// An integer or a bool.
+    Number(i128),
+    Numbers(Vec<i128>),
+    Text(String),
+    Other,
+}
+
+pub(super) struct Header {
+    pub keys: BTreeMap<String, Value>,
+    /// `None` if the file has no tensors, or does not show their size.
+    pub tensor_bytes: Option<u64>,
+    pub has_tensors: bool,
+}
+
+pub(super) fn read<R: Read + Seek>(length: u64, file: &mut BufReader<R>) -> Result<Header> {
+    let mut reader = Reader { file, left: length };
+    if reader.bytes::<4>()? != *b"GGUF" {
+        return Err(Error::unreadable("not a GGUF: it does not start with `GGUF`"));
+    }
+    match reader.u32()? {
+        2 | 3 => {}
+        version if matches!(version.swap_bytes(), 1..=3) => {
+            return Err(Error::unsupported("a big-endian GGUF is not read"));
+        }
+        version => return Err(Error::unsupported(format!("GGUF version {version} is not read"))),
+    }
+    let (tensors, key_count) = (reader.count("tensors", MOST_TENSORS)?, reader.count("keys", MOST_KEYS)?);
+    let (mut keys, mut arrays) = (BTreeMap::new(), 0);
+    for _ in 0..key_count {
+        let key = reader.text()?.filter(|key| !key.starts_with("tokenizer."));
+        let kind = reader.u32()?;
+        let value = reader.value(kind, key.is_some() && arrays < MOST_KEPT_ARRAYS, 0)?;
+        arrays += usize::from(matches!(value, Value::Numbers(_)));
+        keys.extend(key.map(|key| (key, value)));
+    }
+
+    let (mut sum, mut end) = (Some(0_u64), 0);
+    for _ in 0..tensors {
+        let (offset, bytes) = reader.tensor()?;
+        sum = sum.zip(bytes).map(|(sum, bytes)| sum.checked_add(bytes).ok_or_else(overflow)).transpose()?;
+        end = offset.saturating_add(bytes.unwrap_or(1)).max(end);
+    }
+    let alignment = match keys.get("general.alignment") {
+        Some(Value::Number(alignment @ 1..=0xffff_ffff)) => *alignment as u64,
+        _ => 32,
+    };
+    // A file that stops where its data would start is metadata only, not truncated.
+    let held = length.saturating_sub((length - reader.left).next_multiple_of(alignment));
+    if held != 0 && held < end {
+        return Err(Error::unreadable(format!("truncated: it holds {held} of {end} bytes of tensors")));
+    }
+    // Tensors of a type that we do not know are as large as the rest of the file.
+    let tensor_bytes = sum.or((held != 0).then_some(held)).filter(|_| tensors != 0);
+    Ok(Header { keys, tensor_bytes, has_tensors: tensors != 0 })
+}
+
+struct Reader<'a, R> {
+    file: &'a mut BufReader<R>,
+    left: u64,
+}
+
+impl<R: Read + Seek> Reader<'_, R> {
+    fn advance(&mut self, bytes: u64, step: impl FnOnce(&mut BufReader<R>) -> io::Result<()>) -> Result<()> {
+        self.left =
+            self.left.checked_sub(bytes).ok_or_else(|| Error::unreadable("truncated inside its header"))?;
+        step(self.file).map_err(Error::unreadable)
+    }
+
+    fn skip(&mut self, bytes: u64) -> Result<()> {
+        self.advance(bytes, |file| file.seek_relative(bytes as i64))
+    }
+
+    fn bytes<const N: usize>(&mut self) -> Result<[u8; N]> {
+        let mut bytes = [0; N];
+        self.advance(N as u64, |file| file.read_exact(&mut bytes)).map(|()| bytes)
+    }
+
+    fn u32(&mut self) -> Result<u32> {
+        self.bytes().map(u32::from_le_bytes)
+    }
+
+    fn u64(&mut self) -> Result<u64> {
+        self.bytes().map(u64::from_le_bytes)
+    }
+
+    fn count(&mut self, what: &str, most: u64) -> Result<u64> {
+        match self.u64()? {
+            count if count > most => {
+                Err(Error::unreadable(format!("a count of {count} {what} is past the limit of {most}")))
+            }
+            count => Ok(count),
+        }
+    }
+
+    fn text(&mut self) -> Result<Option<String>> {
+        let length = self.u64()?;
+        if length > MOST_KEPT_BYTES {
+            return self.skip(length).map(|()| None);
+        }
+        let mut bytes = vec![0; length as usize];
+        self.advance(length, |file| file.read_exact(&mut bytes))?;
+        Ok(Some(String::from_utf8_lossy(&bytes).into_owned()))
+    }
+
+    fn value(&mut self, kind: u32, keep: bool, depth: u32) -> Result<Value> {
+        Ok(Value::Number(match kind {
+            0 | 7 => u8::from_le_bytes(self.bytes()?).into(),
+            1 => i8::from_le_bytes(self.bytes()?).into(),
+            2 => u16::from_le_bytes(self.bytes()?).into(),
+            3 => i16::from_le_bytes(self.bytes()?).into(),
+            4 => self.u32()?.into(),
+            5 => i32::from_le_bytes(self.bytes()?).into(),
+            10 => self.u64()?.into(),
+            11 => i64::from_le_bytes(self.bytes()?).into(),
+            STRING => return Ok(self.text()?.map_or(Value::Other, Value::Text)),
+            ARRAY => return self.array(keep, depth + 1),
+            _ => return self.skip(scalar_bytes(kind)?).map(|()| Value::Other),
+        }))
+    }
+
+    fn array(&mut self, keep: bool, depth: u32) -> Result<Value> {
+        if depth > MOST_DEPTH {
+            return Err(Error::unreadable(format!("arrays nested deeper than the limit of {MOST_DEPTH}")));
+        }
+        let (kind, count) = (self.u32()?, self.count("array items", MOST_ARRAY_ITEMS)?);
+        match kind {
+            STRING => (0..count).try_for_each(|_| self.u64().and_then(|length| self.skip(length)))?,
+            ARRAY => (0..count).try_for_each(|_| self.array(false, depth + 1).map(drop))?,
+            _ if keep && count <= MOST_KEPT_ITEMS => {
+                let mut numbers = Vec::new();
+                for _ in 0..count {
+                    if let Value::Number(number) = self.value(kind, false, depth)? {
+                        numbers.push(number);
+                    }
+                }
+                return Ok(Value::Numbers(numbers));
+            }
+            _ => self.skip(count * scalar_bytes(kind)?)?,
+        }
+        Ok(Value::Other)
+    }
+
+    /// A tensor's offset, and its size if we know its type.
+    fn tensor(&mut self) -> Result<(u64, Option<u64>)> {
+        let name_bytes = self.u64()?;
+        self.skip(name_bytes)?;
+        let dimensions = self.u32()?;
+        if dimensions > 8 {
+            return Err(Error::unreadable(format!(
+                "a tensor of {dimensions} dimensions is past the limit of 8"
+            )));
+        }
+        let elements = (0..dimensions)
+            .try_fold(1_u64, |product, _| product.checked_mul(self.u64()?).ok_or_else(overflow))?;
+        let (kind, offset) = (self.u32()?, self.u64()?);
+        let block = TENSOR_TYPES.iter().find(|(known, ..)| *known == kind);
+        let bytes = block.map(|(_, per_block, bytes)| {
+            elements.div_ceil(*per_block).checked_mul(*bytes).ok_or_else(overflow)
+        });
+        Ok((offset, bytes.transpose()?))
+    }
+}
+
+fn scalar_bytes(kind: u32) -> Result<u64> {
+    match kind {
+        0 | 1 | 7 => Ok(1),
+        2 | 3 => Ok(2),
+        4..=6 => Ok(4),
+        10..=12 => Ok(8),
+        _ => Err(Error::unreadable(format!("unknown value type {kind}"))),
+    }
+}
+
+fn overflow() -> Error {
+    Error::unreadable("the tensors' size overflows 64 bits")
+}

@@ -1,0 +1,41 @@
+//! Enums whose values have one number in C and one name in JSON, flags and Python.
+
+macro_rules! named_enum {
+    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $code:literal, $text:literal;)+ }) => {
+        $(#[$meta])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum $name {
+            $($(#[$doc])* $variant = $code,)+
+        }
+
+        impl $name {
+            /// Every value. Later releases may add more.
+            pub const ALL: &'static [Self] = &[$(Self::$variant),+];
+
+            /// The name used in JSON, on the command line and in Python.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $text,)+
+                }
+            }
+        }
+
+        impl $crate::named::Coded for $name {
+            const VALUES: &'static [Self] = Self::ALL;
+
+            fn code(self) -> u32 {
+                self as u32
+            }
+        }
+    };
+}
+pub(crate) use named_enum;
+
+/// The number that the C header gives a value.
+pub(crate) trait Coded: Copy + 'static {
+    #[cfg_attr(not(feature = "ffi"), allow(dead_code))]
+    const VALUES: &'static [Self];
+
+    fn code(self) -> u32;
+}

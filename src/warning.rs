@@ -1,0 +1,130 @@
+//! Ways in which an answer can be less than certain. One list serves every call.
+
+use crate::named::{Coded, named_enum};
+
+named_enum! {
+    /// A reason to trust an answer less. [`Warning::advice`] says what to do about it.
+    Warning {
+        /// The process's memory cgroup is not visible, so its limit may be missing.
+        CgroupNotFound = 0x1, "cgroup_not_found";
+        /// No limit is visible, but one may lie above the container's cgroup.
+        LimitMayBeHidden = 0x2, "limit_may_be_hidden";
+        /// A hidden parent cgroup sets a limit, and its other children's usage cannot be seen.
+        ParentUsageHidden = 0x4, "parent_usage_hidden";
+        /// The limit comes from Slurm's variables, and other tasks' usage may be hidden.
+        SlurmLimitAssumed = 0x8, "slurm_limit_assumed";
+        /// The kernel does not say how much is page cache, so all of it counts as used.
+        CacheUnknown = 0x10, "cache_unknown";
+        /// The process has no context on the device, so a context's cost is still to come.
+        NoContext = 0x100, "no_context";
+        /// Under WDDM without NVML, other processes' use of the GPU is not counted.
+        OtherProcessesUncounted = 0x200, "other_processes_uncounted";
+        /// CUDA gave no usable reading.
+        CudaFailed = 0x400, "cuda_failed";
+        /// NVML was asked and gave no usable reading.
+        NvmlFailed = 0x800, "nvml_failed";
+        /// The GPU is taken for integrated only because NVML reports no memory for it.
+        UnifiedInferred = 0x1000, "unified_inferred";
+        /// The GPU is an AMD APU, and only its dedicated memory is counted.
+        AmdApu = 0x2000, "amd_apu";
+        /// The fraction of the total is more than is free, so what is free was used.
+        FractionCapped = 0x10000, "fraction_capped";
+        /// The model's family is not listed; it was read as ordinary attention.
+        UnlistedFamily = 0x100000, "unlisted_family";
+        /// The files do not show the weights' size.
+        WeightsUnknown = 0x200000, "weights_unknown";
+    }
+}
+
+impl Warning {
+    /// A sentence for a person, which says what to do. The wording may change.
+    pub fn advice(self) -> &'static str {
+        match self {
+            Self::CgroupNotFound => {
+                "This process's cgroup is not visible, so a limit may be missed: mount the cgroup \
+                 filesystem, or pass the limit that you know."
+            }
+            Self::LimitMayBeHidden => {
+                "No limit is visible, but one may be set outside this container: if you know of one, pass it."
+            }
+            Self::ParentUsageHidden => {
+                "A parent cgroup outside this container sets a limit, and what its other children use \
+                 cannot be seen: reserve their share."
+            }
+            Self::SlurmLimitAssumed => {
+                "The limit comes from Slurm's variables, and the job's other tasks may not be counted: \
+                 reserve their share."
+            }
+            Self::CacheUnknown => {
+                "This kernel does not report page cache, so the figure may be low: read it before \
+                 loading large files."
+            }
+            Self::NoContext => {
+                "This process has no CUDA context on the GPU, and one takes about 100 to 550 MiB: count \
+                 it as a runtime cost, or read again once it exists."
+            }
+            Self::OtherProcessesUncounted => {
+                "NVML gave no reading, so other programs' use of the GPU is not counted: repair the \
+                 driver, or reserve what they use."
+            }
+            Self::CudaFailed => {
+                "CUDA gave no usable reading: check the driver before allocating on this GPU."
+            }
+            Self::NvmlFailed => {
+                "NVML gave no usable reading, so CUDA's stands alone: check that nvidia-smi works."
+            }
+            Self::UnifiedInferred => {
+                "NVML reports no memory for this GPU, so it is taken to share the host's: initialise \
+                 CUDA to be sure."
+            }
+            Self::AmdApu => {
+                "This APU can also use host memory, which is not counted: check the host headroom too."
+            }
+            Self::FractionCapped => {
+                "The fraction of the total is more than is free, so all that is free was taken: lower \
+                 the fraction, or stop what else uses this memory."
+            }
+            Self::UnlistedFamily => {
+                "This model's family is not listed, so it was read as ordinary attention: compare the \
+                 size with your engine's log."
+            }
+            Self::WeightsUnknown => {
+                "The weights' size is unknown and is not counted: give the size, or a model folder or \
+                 GGUF that holds this rank's weights."
+            }
+        }
+    }
+}
+
+/// A set of warnings.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Warnings(pub(crate) u64);
+
+impl Warnings {
+    /// Whether the answer is free of warnings.
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    /// Whether the set holds `warning`.
+    pub fn contains(self, warning: Warning) -> bool {
+        self.0 & u64::from(warning.code()) != 0
+    }
+
+    /// The warnings in the set.
+    pub fn iter(self) -> impl Iterator<Item = Warning> {
+        Warning::ALL.iter().copied().filter(move |warning| self.contains(*warning))
+    }
+
+    /// This set, with `warning` added if `applies`.
+    #[must_use]
+    pub(crate) fn with(self, warning: Warning, applies: bool) -> Self {
+        Self(self.0 | if applies { u64::from(warning.code()) } else { 0 })
+    }
+}
+
+impl std::fmt::Debug for Warnings {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_set().entries(self.iter()).finish()
+    }
+}
