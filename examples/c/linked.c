@@ -1,0 +1,46 @@
+/* All three numbers: the GPU's free memory, the host's headroom, and a KV budget for Llama 3.1 8B. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include <membudget.h>
+
+static double gib(uint64_t bytes) { return (double)bytes / (1 << 30); }
+
+static int fail(const mb_error *error) {
+    fprintf(stderr, "%s\n", error->message);
+    return 1;
+}
+
+int main(void) {
+    mb_error error;
+
+    /* This program forks nothing, so it lets CUDA say which device is the first. */
+    mb_gpu_query first = {.struct_size = sizeof first, .flags = MB_GPU_INIT_CUDA, .select_by = MB_SELECT_ORDINAL};
+    mb_gpu_info gpu = {.struct_size = sizeof gpu};
+    int has_gpu = mb_gpu_free(&first, &gpu, &error) == MB_OK;
+    if (has_gpu) printf("GPU:  %.2f GiB free of %.2f on %s\n", gib(gpu.free_bytes), gib(gpu.total_bytes), gpu.name);
+    else printf("GPU:  %s\n", error.message);
+
+    mb_host_info host = {.struct_size = sizeof host};
+    if (mb_host_headroom(NULL, &host, &error) != MB_OK) return fail(&error);
+    printf("Host: %.2f GiB of headroom in %.2f\n", gib(host.headroom_bytes), gib(host.total_bytes));
+
+    mb_layer_run llama = {.kind = MB_LAYER_FULL, .layers = 32, .kv_heads = 8, .k_head_size = 128, .v_head_size = 128};
+    mb_kv_query query = {
+        .struct_size = sizeof query,
+        .free_bytes = has_gpu ? gpu.free_bytes : host.headroom_bytes,
+        .weights_bytes = UINT64_C(8030261248) * 2, /* parameters in bf16 */
+        .activations_bytes = 1 << 30,
+        .runtime_bytes = gpu.warnings & MB_WARN_NO_CONTEXT ? 550 << 20 : 0,
+        .runs = &llama,
+        .run_count = 1,
+        .run_stride = sizeof llama,
+        .sequence_tokens = 8192,
+    };
+    mb_kv_plan plan = {.struct_size = sizeof plan};
+    if (mb_kv_budget(&query, &plan, &error) != MB_OK) return fail(&error);
+    printf("KV:   %.2f GiB for Llama 3.1 8B on the %s: ", gib(plan.kv_bytes), has_gpu ? "GPU" : "host");
+    if (plan.fits) printf("%" PRIu64 " sequences of 8192 tokens\n", plan.max_sequences);
+    else printf("%.2f GiB short of one sequence of 8192 tokens\n", gib(plan.shortfall_bytes));
+    return 0;
+}

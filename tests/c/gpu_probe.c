@@ -1,0 +1,103 @@
+/* Plays an engine: runs its arguments as steps, and prints the last GPU call's answer as key=value.
+ *
+ *   load, init                  load or initialise CUDA
+ *   retain:N, context:N         give device N a context; `context` also makes it current
+ *   flags:N, root:DIR           for the calls that follow
+ *   current, ordinal:N, id:ID   mb_gpu_free
+ *   count                       mb_gpu_count
+ *   fork                        carry on in a child
+ */
+#include <inttypes.h>
+#include <string.h>
+
+#include "check.h"
+#include "membudget.h"
+
+#ifdef _WIN32
+#include <windows.h>
+#define LOAD_CUDA() (void *)LoadLibraryExA("nvcuda.dll", NULL, LOAD_LIBRARY_SEARCH_SYSTEM32)
+#define NVML_LOADED() (GetModuleHandleA("nvml.dll") != NULL)
+#define SYMBOL(name) (void (*)(void)) GetProcAddress(cuda, name)
+#else
+#include <dlfcn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#define LOAD_CUDA() dlopen("libcuda.so.1", RTLD_NOW)
+#define NVML_LOADED() (dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_NOLOAD) != NULL)
+#define SYMBOL(name) dlsym(cuda, name)
+#endif
+
+static void *cuda;
+static mb_gpu_query settings = {.struct_size = sizeof settings};
+
+static void *current_context(void) {
+    void *context = NULL;
+    if (cuda) ((int (*)(void **))SYMBOL("cuCtxGetCurrent"))(&context);
+    return context;
+}
+
+static void use_cuda(int initialise, int device, int make_current) {
+    void *context;
+    CHECK((cuda = LOAD_CUDA()));
+    if (initialise) CHECK(!((int (*)(unsigned))SYMBOL("cuInit"))(0));
+    if (device >= 0) CHECK(!((int (*)(void **, int))SYMBOL("cuDevicePrimaryCtxRetain"))(&context, device));
+    if (device >= 0 && make_current) CHECK(!((int (*)(void *))SYMBOL("cuCtxSetCurrent"))(context));
+}
+
+static void report(mb_status status, const mb_error *error) {
+    printf("status=%s\nmessage=%s\nnvml_loaded=%d\n", mb_status_name(status), error->message, NVML_LOADED());
+}
+
+static void read_free(uint32_t select_by, uint32_t ordinal, const char *id) {
+    mb_gpu_query query = settings;
+    mb_gpu_info gpu = {.struct_size = sizeof gpu};
+    mb_error error;
+    void *before = current_context();
+    query.select_by = select_by, query.ordinal = ordinal, query.id = id;
+    report(mb_gpu_free(&query, &gpu, &error), &error);
+    CHECK(current_context() == before);
+    printf("free=%" PRIu64 "\ntotal=%" PRIu64 "\ncuda=%" PRIu64 "\nnvml=%" PRIu64 "\n", gpu.free_bytes >> 20,
+           gpu.total_bytes >> 20, gpu.cuda_free_bytes >> 20, gpu.nvml_free_bytes >> 20);
+    printf("known=%" PRIu64 "\nwarnings=%" PRIu64 "\nsource=%" PRIu32 "\nunified=%" PRIu32 "\n", gpu.known,
+           gpu.warnings, gpu.source, gpu.unified);
+    printf("uuid=%s\nname=%s\npci=%s\n", gpu.uuid, gpu.name, gpu.pci_address);
+}
+
+static void count(void) {
+    uint32_t found = 99;
+    mb_error error;
+    report(mb_gpu_count(&settings, &found, &error), &error);
+    printf("count=%" PRIu32 "\n", found);
+}
+
+static void carry_on_in_child(void) {
+#ifdef _WIN32
+    CHECK(!"Windows has no fork");
+#else
+    int status;
+    fflush(stdout);
+    if (!fork()) return;
+    CHECK(wait(&status) > 0);
+    exit(status != 0);
+#endif
+}
+
+int main(int argc, char **argv) {
+    for (int at = 1; at < argc; at++) {
+        char *step = argv[at], *value = step + strcspn(step, ":");
+        if (*value) *value++ = 0;
+        if (!strcmp(step, "load")) use_cuda(0, -1, 0);
+        else if (!strcmp(step, "init")) use_cuda(1, -1, 0);
+        else if (!strcmp(step, "retain")) use_cuda(1, atoi(value), 0);
+        else if (!strcmp(step, "context")) use_cuda(1, atoi(value), 1);
+        else if (!strcmp(step, "flags")) settings.flags = atoi(value);
+        else if (!strcmp(step, "root")) settings.root = value;
+        else if (!strcmp(step, "current")) read_free(MB_SELECT_CURRENT, 0, NULL);
+        else if (!strcmp(step, "ordinal")) read_free(MB_SELECT_ORDINAL, atoi(value), NULL);
+        else if (!strcmp(step, "id")) read_free(MB_SELECT_ID, 0, value);
+        else if (!strcmp(step, "count")) count();
+        else if (!strcmp(step, "fork")) carry_on_in_child();
+        else CHECK(!"a known step");
+    }
+    return 0;
+}

@@ -1,0 +1,211 @@
+/* The library as a guest in someone else's process. Usage: guest SCENE LIBRARY CONFIG_JSON, with a
+ * GPU double on the library path. A scene that passes prints nothing. */
+#define _GNU_SOURCE
+#include <dirent.h>
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "check.h"
+#include "membudget.h"
+
+#define THREADS 64
+#define SYMBOL(name) ((name##_fn)dlsym(library, #name))
+
+static const char *library_path, *model_path;
+static void *library;
+static struct {
+    mb_host_headroom_fn host;
+    mb_gpu_free_fn gpu;
+    mb_kv_budget_fn kv;
+    mb_model_read_fn model;
+} mb;
+static pthread_barrier_t barrier;
+static int stop;
+
+static void load(void) {
+    CHECK((library = dlopen(library_path, RTLD_NOW)));
+    mb.host = SYMBOL(mb_host_headroom), mb.gpu = SYMBOL(mb_gpu_free);
+    mb.kv = SYMBOL(mb_kv_budget), mb.model = SYMBOL(mb_model_read);
+}
+
+static mb_status host(mb_error *error) {
+    mb_host_info info = {.struct_size = sizeof info};
+    mb_status status = mb.host(NULL, &info, error);
+    CHECK((status == MB_OK) == (info.headroom_bytes > 0));
+    return status;
+}
+
+static mb_status gpu(mb_error *error) {
+    mb_gpu_info info = {.struct_size = sizeof info};
+    mb_status status = mb.gpu(NULL, &info, error);
+    CHECK(info.free_bytes == (status == MB_OK ? 20000ULL << 20 : 0));
+    return status;
+}
+
+static mb_status kv(mb_error *error) {
+    mb_layer_run run = {.layers = 32, .kv_heads = 8, .k_head_size = 128, .v_head_size = 128};
+    mb_kv_query query = {.struct_size = sizeof query, .free_bytes = GIB, .layout = MB_LAYOUT_VLLM,
+                         .runs = &run, .run_count = 1, .run_stride = sizeof run};
+    mb_kv_plan plan = {.struct_size = sizeof plan};
+    mb_status status = mb.kv(&query, &plan, error);
+    CHECK(plan.tokens == (status == MB_OK ? 8192 : 0));
+    return status;
+}
+
+static mb_status model(mb_error *error) {
+    mb_model_query query = {.struct_size = sizeof query, .path = model_path};
+    mb_model_info info = {.struct_size = sizeof info};
+    return mb.model(&query, &info, error);
+}
+
+static void *call_all(void *unused) {
+    CHECK(gpu(NULL) == MB_OK && host(NULL) == MB_OK && kv(NULL) == MB_OK && model(NULL) == MB_OK);
+    return unused;
+}
+
+static int entries(const char *path) {
+    DIR *folder = opendir(path);
+    int count = 0;
+    CHECK(folder);
+    while (readdir(folder)) count++;
+    closedir(folder);
+    return count;
+}
+
+static void leaves_nothing(void) {
+    struct sigaction before[32] = {0}, after[32] = {0};
+    int descriptors = entries("/proc/self/fd"), threads = entries("/proc/self/task");
+    for (int number = 1; number < 32; number++) sigaction(number, NULL, &before[number]);
+    load();
+    for (int round = 0; round < 20; round++) call_all(NULL);
+    for (int number = 1; number < 32; number++) {
+        sigaction(number, NULL, &after[number]);
+        CHECK(before[number].sa_handler == after[number].sa_handler);
+    }
+    CHECK(descriptors == entries("/proc/self/fd") && threads == entries("/proc/self/task"));
+}
+
+static void *call_together(void *unused) {
+    pthread_barrier_wait(&barrier);
+    for (int round = 0; round < 20; round++) call_all(NULL);
+    return unused;
+}
+
+static void threads(void) {
+    pthread_t all[THREADS];
+    load();
+    pthread_barrier_init(&barrier, NULL, THREADS);
+    for (int at = 0; at < THREADS; at++) CHECK(!pthread_create(&all[at], NULL, call_together, NULL));
+    for (int at = 0; at < THREADS; at++) pthread_join(all[at], NULL);
+}
+
+static void *call_until_stopped(void *gpu_first) {
+    pthread_barrier_wait(&barrier);
+    if (!gpu_first) CHECK(host(NULL) == MB_OK);
+    while (!__atomic_load_n(&stop, __ATOMIC_RELAXED)) call_all(NULL);
+    return NULL;
+}
+
+/* Runs `scene` in a child, which an alarm ends if it hangs. */
+static void in_child(void (*scene)(void)) {
+    int status;
+    pid_t child = fork();
+    if (!child) {
+        alarm(120);
+        scene();
+        _exit(0);
+    }
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+}
+
+static void after_fork(void) {
+    mb_error error;
+    CHECK(host(NULL) == MB_OK && kv(NULL) == MB_OK);
+    CHECK(gpu(&error) == MB_OK || strstr(error.message, "forked"));
+}
+
+static int fork_delay;
+
+static void fork_among_calls(void) {
+    pthread_t all[4];
+    pthread_barrier_init(&barrier, NULL, 5);
+    for (size_t at = 0; at < 4; at++) CHECK(!pthread_create(&all[at], NULL, call_until_stopped, (void *)(at % 2)));
+    pthread_barrier_wait(&barrier);
+    usleep(fork_delay);
+    for (int round = 0; round < 3; round++) in_child(after_fork);
+    __atomic_store_n(&stop, 1, __ATOMIC_RELAXED);
+    for (int at = 0; at < 4; at++) pthread_join(all[at], NULL);
+}
+
+/* Each round is a new process, so that the fork can land in its very first call. */
+static void forks(void) {
+    load();
+    for (fork_delay = 0; fork_delay < 3000; fork_delay += 100) in_child(fork_among_calls);
+}
+
+static void *call_and_close(void *unused) {
+    load();
+    call_all(NULL);
+    CHECK(!dlclose(library));
+    return unused;
+}
+
+static void run_thread(void *(*body)(void *), size_t stack_bytes) {
+    pthread_attr_t attributes;
+    pthread_t thread;
+    pthread_attr_init(&attributes);
+    CHECK(!pthread_attr_setstacksize(&attributes, stack_bytes));
+    CHECK(!pthread_create(&thread, &attributes, body, NULL) && !pthread_join(thread, NULL));
+    pthread_attr_destroy(&attributes);
+}
+
+static void reloads(void) {
+    for (int round = 0; round < 1000; round++) run_thread(call_and_close, 1 << 20);
+}
+
+static void small_stack(void) { run_thread(call_and_close, 128 << 10); }
+
+static void no_descriptors(void) {
+    struct rlimit limit = {64, 64};
+    mb_error error;
+    int last = -1;
+    load();
+    CHECK(!setrlimit(RLIMIT_NOFILE, &limit));
+    for (int opened; (opened = open("/dev/null", O_RDONLY)) >= 0;) last = opened;
+    CHECK(host(&error) == MB_ERR_UNREADABLE && strstr(error.message, "Too many open files"));
+    CHECK(model(&error) == MB_ERR_UNREADABLE && strstr(error.message, "Too many open files"));
+    /* Not "no device", which would send the caller to the CPU for good. */
+    CHECK(gpu(&error) == MB_ERR_UNREADABLE && strstr(error.message, "Too many open files"));
+    CHECK(kv(NULL) == MB_OK);
+    close(last);
+    call_all(NULL);
+}
+
+/* For a library built with --cfg membudget_inject_panic. */
+static void panics(void) {
+    mb_error error;
+    load();
+    CHECK(host(&error) == MB_ERR_INTERNAL && strstr(error.message, "panicked"));
+    CHECK(gpu(NULL) == MB_ERR_INTERNAL && kv(NULL) == MB_ERR_INTERNAL && model(NULL) == MB_ERR_INTERNAL);
+}
+
+int main(int argc, char **argv) {
+#define SCENE(name) \
+    if (!strcmp(argv[1], #name)) return name(), 0
+    CHECK(argc == 4);
+    library_path = argv[2], model_path = argv[3];
+    SCENE(leaves_nothing);
+    SCENE(threads);
+    SCENE(forks);
+    SCENE(reloads);
+    SCENE(small_stack);
+    SCENE(no_descriptors);
+    SCENE(panics);
+    CHECK(!"a known scene");
+}

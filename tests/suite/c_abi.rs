@@ -1,0 +1,119 @@
+//! The header, the exports and the C programs.
+
+use std::collections::BTreeMap;
+
+use membudget::{Cost, ElementType, ErrorKind, FractionOf, GpuSource, LayerKind, Layout, Limit, Warning};
+
+use crate::support::gpu::Rig;
+use crate::support::{source, stdout};
+
+const GENERATED: &str = include_str!(concat!(env!("OUT_DIR"), "/membudget.h"));
+
+/// The names of a struct's fields.
+pub fn fields(name: &str) -> Vec<&'static str> {
+    let body =
+        GENERATED.split_once(&format!("typedef struct {name} {{")).unwrap().1.split_once("\n}").unwrap().0;
+    let declarations =
+        body.lines().filter(|line| !line.trim().starts_with("//")).filter_map(|line| line.strip_suffix(';'));
+    declarations.map(|line| line.rsplit([' ', '*']).next().unwrap().split('[').next().unwrap()).collect()
+}
+
+#[test]
+fn the_committed_header_is_the_generated_one() {
+    let committed = std::fs::read_to_string(source("include/membudget.h")).unwrap();
+    assert!(committed == GENERATED, "run: cp {}/membudget.h include/", env!("OUT_DIR"));
+}
+
+#[test]
+fn the_headers_constants_are_the_rust_enums() {
+    macro_rules! agree {
+        ($($prefix:literal $type:ty,)+) => {$(
+            let defines = GENERATED.lines().filter_map(|line| line.strip_prefix(concat!("#define MB_", $prefix))?.split_once(' '));
+            let header: BTreeMap<_, _> = defines.map(|(name, code)| (name.to_lowercase(), code.parse().unwrap())).collect();
+            let rust: BTreeMap<_, _> = <$type>::ALL.iter().map(|value| (value.name().replace('.', "_"), *value as u32)).collect();
+            assert_eq!(header, rust);
+        )+};
+    }
+    agree! {
+        "ERR_" ErrorKind, "WARN_" Warning, "LIMIT_" Limit, "SOURCE_" GpuSource, "LAYER_" LayerKind,
+        "TYPE_" ElementType, "COST_" Cost, "FRACTION_OF_" FractionOf, "LAYOUT_" Layout,
+    }
+}
+
+#[test]
+fn the_conventions_hold_against_a_guard_page() {
+    let rig = Rig::new("id=a1");
+    let mut program = rig.with_drivers(rig.stage.build("tests/c/conventions.c"));
+    assert_eq!(stdout(program.arg(source("tests/release-1/config.json"))), "");
+}
+
+#[test]
+fn a_caller_of_release_1_still_runs() {
+    let rig = Rig::new("id=a1 nvml=21286");
+    let mut program = rig.with_drivers(rig.stage.build("tests/release-1/caller.c"));
+    assert_eq!(stdout(program.current_dir(source("tests/release-1"))), "");
+}
+
+#[test]
+fn the_linked_example_budgets_on_the_gpu_or_else_the_host() {
+    let run = |rig: &Rig| stdout(&mut rig.with_drivers(rig.stage.build("examples/c/linked.c")));
+    let text = run(&Rig::new("id=a1 name=RTX3090Ti total=24564 nvml=21286"));
+    assert!(text.starts_with("GPU:  20.79 GiB free of 23.99 on RTX3090Ti\nHost: "), "{text}");
+    assert!(
+        text.ends_with("KV:   4.29 GiB for Llama 3.1 8B on the GPU: 4 sequences of 8192 tokens\n"),
+        "{text}"
+    );
+    // Another maker's card would be found in the real sysfs.
+    let text = run(&Rig::new("").set("HIP_VISIBLE_DEVICES", "-1"));
+    assert!(text.contains("no GPU") && text.contains("on the host"), "{text}");
+}
+
+#[test]
+fn the_plugin_example_loads_the_library_itself() {
+    let text = stdout(&mut crate::support::c::Stage::new().build_with("examples/c/plugin.c", &[]));
+    assert!(
+        text.starts_with(concat!("membudget ", env!("CARGO_PKG_VERSION")))
+            && text.contains("GiB of headroom"),
+        "{text}"
+    );
+}
+
+#[cfg(target_os = "linux")]
+mod linux {
+    use std::process::Command;
+
+    use super::*;
+    use crate::support::c::{compiler, library};
+
+    #[test]
+    fn the_header_is_clean_c99_and_cxx11_without_padding() {
+        for (variable, default, flags) in
+            [("CC", "cc", ["-xc", "-std=c99"]), ("CXX", "c++", ["-xc++", "-std=c++11"])]
+        {
+            let strict = ["-pedantic", "-Wpadded", "-fsyntax-only"];
+            stdout(compiler(variable, default).args(flags).args(strict).arg(source("include/membudget.h")));
+        }
+    }
+
+    #[test]
+    fn the_header_keeps_release_1s_layouts_and_constants() {
+        stdout(compiler("CC", "cc").arg("-fsyntax-only").arg(source("tests/release-1/layout.c")));
+    }
+
+    #[test]
+    fn only_the_listed_symbols_are_exported() {
+        let symbols = stdout(Command::new("nm").args(["-D", "--defined-only"]).arg(library()));
+        let names: Vec<_> = symbols.lines().filter_map(|line| line.rsplit(' ').next()).collect();
+        let list = std::fs::read_to_string(source("cmake/exports.txt")).unwrap();
+        let mut listed: Vec<_> = list.lines().collect();
+        listed.sort_unstable();
+        assert_eq!(names, listed);
+    }
+
+    #[test]
+    fn the_library_has_its_soname_is_never_unloaded_and_links_no_driver() {
+        let dynamic = stdout(Command::new("readelf").arg("-d").arg(library()));
+        assert!(dynamic.contains("[libmembudget.so.1]") && dynamic.contains("NODELETE"), "{dynamic}");
+        assert!(!dynamic.contains("cuda") && !dynamic.contains("nvidia"), "{dynamic}");
+    }
+}

@@ -1,0 +1,295 @@
+//! What counts as headroom.
+
+use membudget::{HostQuery, Limit, Warning};
+
+use crate::support::machine::{Machine, assert_allowance};
+use crate::support::{GIB, MIB, assert_near, build, gib, list};
+
+/// An 8 GiB container on a roomy host.
+fn container(rows: &[(&str, f64)]) -> Machine {
+    let machine = Machine::new(64.0, 50.0);
+    machine.v2("", &[&[("memory.max", 8.0)], rows].concat());
+    machine
+}
+
+fn v1(member: &str, root: &str) -> Machine {
+    let machine = Machine::new(900.0, 800.0);
+    machine.member(&format!("4:cpu,memory:{member}\n0::/")).mount(
+        root,
+        "/sys/fs/cgroup/m",
+        "cgroup cgroup rw,cpu,memory",
+    );
+    machine
+}
+
+#[test]
+fn the_founding_case_credits_cache_and_not_shared_memory() {
+    for (available, usage, cache, shmem, room) in [
+        (358.1, 26.3, 25.0, 0.0, 348.7),
+        (347.7, 176.9, 175.3, 0.0, 348.4),
+        (339.6, 184.9, 175.3, 8.0, 340.4),
+    ] {
+        let machine = Machine::new(900.0, available);
+        machine.member("0::/job/step").v2("job/step", &[]);
+        machine.v2(
+            "job",
+            &[
+                ("memory.max", 350.0),
+                ("memory.current", usage),
+                ("active_file", 20.0),
+                ("inactive_file", cache - 20.0),
+                ("shmem", shmem),
+            ],
+        );
+        let host = machine.assert_room(f64::min(room, available));
+        assert_near(host.cgroup_headroom_bytes, room, 1e-6);
+        assert_near(host.cgroup_reclaimable_bytes, cache, 1e-6);
+        assert_eq!((host.cgroup_limit_bytes, host.total_bytes), (Some(350 * GIB), 350 * GIB));
+        assert_eq!(list(host.warnings), []);
+    }
+}
+
+#[test]
+fn v1_takes_the_hierarchical_counters() {
+    let machine = v1("/job", "/");
+    machine.v1("m", &[]).v1(
+        "m/job",
+        &[("memory.limit_in_bytes", 100.0), ("memory.usage_in_bytes", 90.0), ("total_inactive_file", 80.0)],
+    );
+    assert_eq!(list(machine.assert_room(90.0).warnings), []);
+}
+
+#[test]
+fn cache_read_after_usage_cannot_lift_the_room_above_the_limit() {
+    container(&[("memory.current", 1.0), ("inactive_file", 2.0)]).assert_room(8.0);
+}
+
+#[test]
+fn usage_above_the_limit_and_a_limit_of_zero_leave_nothing() {
+    container(&[("memory.current", 9.0)]).assert_room(0.0);
+    assert_eq!(container(&[("memory.max", 0.0)]).assert_room(0.0).cgroup_limit_bytes, Some(0));
+}
+
+#[test]
+fn the_smallest_limit_is_not_always_the_tightest() {
+    let machine = container(&[("memory.current", 7.0)]);
+    machine.member("0::/leaf").v2("leaf", &[("memory.max", 4.0), ("memory.current", 1.0)]);
+    let host = machine.assert_room(1.0);
+    assert_eq!((host.cgroup_limit_bytes, host.total_bytes), (Some(8 * GIB), 4 * GIB));
+}
+
+#[test]
+fn dirty_and_lazily_freed_pages_and_slab_are_only_a_hope() {
+    for rows in [
+        &[("inactive_file", 4.0), ("file_dirty", 3.0), ("file_writeback", 1.0)][..],
+        &[("inactive_file", 4.0), ("file", 0.0)],
+        &[("slab_reclaimable", 4.0)],
+    ] {
+        let host = container(&[&[("memory.current", 6.0)], rows].concat()).assert_room(2.0);
+        assert_allowance(host.optimistic_bytes, 6.0);
+    }
+}
+
+#[test]
+fn the_hosts_dirty_and_lazily_freed_pages_and_arc_are_only_a_hope() {
+    let machine = Machine::new(64.0, 40.0);
+    machine.meminfo(&[("Dirty", 1.0), ("Writeback", 1.0), ("Cached", 18.0), ("Shmem", 1.0)]);
+    machine.file(
+        "proc/spl/kstat/zfs/arcstats",
+        format!("name type data\nc_min  4  {GIB}\nsize  4  {}\n", 11 * GIB),
+    );
+    assert_allowance(machine.assert_room(35.0).optimistic_bytes, 50.0);
+}
+
+#[test]
+fn the_lag_of_memory_stat_comes_off_the_credit() {
+    let machine = container(&[("memory.current", 4.0), ("inactive_file", 4.0)]);
+    machine
+        .file("sys/devices/system/cpu/online", "0-71\n")
+        .file("proc/self/smaps", "KernelPageSize: 64 kB\n");
+    assert_eq!(machine.read().cgroup_headroom_bytes, Some(8 * GIB - 72 * 4 * MIB));
+}
+
+#[test]
+fn memory_high_binds_below_memory_max() {
+    assert_eq!(
+        container(&[("memory.high", 6.0), ("memory.current", 1.0)]).assert_room(5.0).limited_by,
+        Limit::CgroupHigh
+    );
+}
+
+#[test]
+fn a_siblings_memory_min_shields_cache_and_memory_low_does_not() {
+    for (file, room) in [("memory.min", 5.0), ("memory.low", 7.0)] {
+        let machine = container(&[("memory.current", 5.0), ("inactive_file", 4.0)]);
+        machine
+            .member("0::/own")
+            .v2("own", &[])
+            .v2("other", &[(file, 3.0), ("memory.current", 5.0), ("inactive_file", 4.0)]);
+        machine.assert_room(room);
+    }
+}
+
+#[test]
+fn our_own_memory_min_shields_only_if_we_cannot_outgrow_it() {
+    for (min, room) in [(8.0, 2.0), (6.0, 2.0), (5.0, 6.0)] {
+        let machine = container(&[("memory.current", 6.0), ("inactive_file", 4.0)]);
+        machine
+            .member("0::/own")
+            .v2("own", &[("memory.min", min), ("memory.current", 4.0), ("inactive_file", 4.0)]);
+        machine.assert_room(room);
+    }
+}
+
+#[test]
+fn kubernetes_requests_shield_other_pods_cache_from_the_host() {
+    let machine = Machine::new(64.0, 40.0);
+    machine.member("0::/kubepods/ours").v2("kubepods/ours", &[]);
+    machine.v2("kubepods", &[("memory.min", 10.0), ("memory.current", 15.0), ("inactive_file", 15.0)]);
+    machine.v2("kubepods/theirs", &[("memory.min", 12.0), ("memory.current", 15.0), ("inactive_file", 15.0)]);
+    assert_eq!(machine.assert_room(30.0).limited_by, Limit::Host);
+}
+
+#[test]
+fn v1_shows_a_hidden_parents_limit_and_warns_of_its_usage() {
+    let machine = v1("/a/b", "/a/b");
+    machine.v1("m", &[("memory.usage_in_bytes", 1.0), ("hierarchical_memory_limit", 4.0)]);
+    assert_eq!(list(machine.assert_room(3.0).warnings), [Warning::ParentUsageHidden]);
+}
+
+#[test]
+fn v1s_limit_on_memory_plus_swap_can_be_the_tighter() {
+    let machine = v1("/job", "/");
+    let memory =
+        [("memory.limit_in_bytes", 8.0), ("memory.usage_in_bytes", 2.0), ("total_inactive_file", 1.0)];
+    machine.v1(
+        "m/job",
+        &[&memory[..], &[("memory.memsw.limit_in_bytes", 9.0), ("memory.memsw.usage_in_bytes", 6.0)]]
+            .concat(),
+    );
+    assert_eq!(machine.assert_room(4.0).limited_by, Limit::CgroupMemsw);
+}
+
+#[test]
+fn v1_spells_unlimited_by_page_size() {
+    for unlimited in ["9223372036854771712", "9223372036854710272", "18446744073709551615"] {
+        let machine = v1("/job", "/");
+        machine.v1("m", &[]).v1("m/job", &[]).file("sys/fs/cgroup/m/job/memory.limit_in_bytes", unlimited);
+        let host = machine.assert_room(800.0);
+        assert_eq!((host.cgroup_limit_bytes, list(host.warnings)), (None, vec![]));
+    }
+}
+
+#[test]
+fn a_v1_parent_without_hierarchy_does_not_bind() {
+    let machine = v1("/a/b", "/");
+    machine.v1("m/a", &[("memory.limit_in_bytes", 1.0), ("memory.use_hierarchy", 0.0)]).v1("m/a/b", &[]);
+    machine.assert_room(800.0);
+}
+
+#[test]
+fn only_a_namespace_without_a_limit_may_hide_one() {
+    let machine = Machine::new(64.0, 50.0);
+    assert_eq!(list(machine.read().warnings), []);
+    machine.v2("", &[("memory.current", 3.0), ("inactive_file", 2.0)]);
+    assert_eq!(list(machine.assert_room(50.0).warnings), [Warning::LimitMayBeHidden]);
+
+    let host = machine.ask(build!(HostQuery { limit_bytes: 4 * GIB })).unwrap();
+    assert_allowance(host.headroom_bytes, 3.0);
+    assert_eq!((host.limited_by, list(host.warnings)), (Limit::Caller, vec![]));
+}
+
+#[test]
+fn slurms_variables_stand_in_only_where_no_limit_is_visible() {
+    let machine = Machine::new(512.0, 480.0);
+    machine.v2("", &[("memory.current", 1.0)]);
+    for variables in ["SLURM_MEM_PER_NODE=4096", "A=1 SLURM_MEM_PER_CPU=1024 SLURM_CPUS_ON_NODE=4"] {
+        let host = machine.environ(variables).assert_room(3.0);
+        assert_eq!((host.limited_by, list(host.warnings)), (Limit::Slurm, vec![Warning::SlurmLimitAssumed]));
+    }
+    machine.environ("SLURM_MEM_PER_NODE=0").assert_room(480.0);
+    machine.environ("SLURM_MEM_PER_NODE=4096").v2("", &[("memory.max", 16.0)]).assert_room(16.0);
+}
+
+#[test]
+fn slurms_limit_is_never_paired_with_other_jobs_usage() {
+    let machine = Machine::new(512.0, 480.0);
+    machine.environ("SLURM_MEM_PER_NODE=4096").v2("slurmd", &[("memory.current", 30.0)]);
+    machine.member("0::/slurmd").assert_room(3.75);
+    machine.member("0::/slurmd/job_7").v2("slurmd/job_7", &[("memory.current", 1.0)]).assert_room(3.0);
+}
+
+#[test]
+fn gvisor_has_no_memory_stat() {
+    let machine = container(&[("memory.current", 1.0)]);
+    assert_eq!(
+        list(machine.remove("sys/fs/cgroup/memory.stat").assert_room(7.0).warnings),
+        [Warning::CacheUnknown]
+    );
+}
+
+#[test]
+fn lxcfs_is_not_subtracted_twice_or_believed_above_its_total() {
+    container(&[("memory.current", 2.0)])
+        .meminfo(&[("MemTotal", 8.0), ("MemAvailable", 6.0)])
+        .assert_room(6.0);
+    Machine::new(8.0, 9.0).assert_room(8.0);
+}
+
+#[test]
+fn strict_overcommit_keeps_both_reserves() {
+    let machine = Machine::new(64.0, 50.0);
+    machine.meminfo(&[("CommitLimit", 32.0), ("Committed_AS", 11.0)]).assert_room(50.0);
+    machine
+        .file("proc/sys/vm/overcommit_memory", "2\n")
+        .file("proc/sys/vm/admin_reserve_kbytes", "1048576\n");
+    assert_eq!(
+        machine.file("proc/sys/vm/user_reserve_kbytes", "131072\n").assert_room(19.875).limited_by,
+        Limit::Commit
+    );
+    machine.file("proc/sys/vm/user_reserve_kbytes", "9999999\n").assert_room(20.0 - 21.0 / 32.0);
+}
+
+#[test]
+fn rlimits_bind_each_rank_and_are_not_divided() {
+    let machine = container(&[]);
+    let limits = |data: &str, space: &str| {
+        format!("Limit Soft Hard Units\nMax data size  {data}  bytes\nMax address space  {space}  bytes\n")
+    };
+    let (unlimited, three) = ("unlimited unlimited", format!("{} unlimited", 3 * GIB));
+    assert_eq!(
+        machine.file("proc/self/limits", limits(&three, unlimited)).assert_room(2.5).limited_by,
+        Limit::RlimitData
+    );
+    machine.file("proc/self/limits", limits("0 unlimited", unlimited)).assert_room(8.0);
+    assert_eq!(
+        machine.file("proc/self/limits", limits(unlimited, &three)).assert_room(2.0).limited_by,
+        Limit::RlimitAs
+    );
+
+    let share =
+        |ranks| machine.ask(build!(HostQuery { ranks: ranks, reserve_bytes: GIB })).unwrap().share_bytes;
+    assert_allowance(share(2), 2.0);
+    assert_eq!(share(7), (gib(7.0) - 17 * MIB) / 7);
+}
+
+#[test]
+fn gpu_memory_as_a_numa_node_is_only_a_hope() {
+    let machine = Machine::new(574.0, 526.0);
+    let host = machine.nodes(&[(400.0, 31.0), (95.0, 0.0)], "0").assert_room(431.0);
+    assert_eq!(host.limited_by, Limit::Numa);
+    assert_allowance(host.optimistic_bytes, 526.0);
+}
+
+#[test]
+fn a_cpuset_or_a_binding_confines_to_its_nodes() {
+    let machine = Machine::new(1008.0, 980.0);
+    machine.nodes(&[(2.0, 480.0), (488.0, 10.0)], "0-1").assert_room(980.0);
+    machine.file("proc/self/numa_maps", "5600 interleave:1 file=/bin/x\n").assert_room(980.0);
+    machine.file("proc/self/numa_maps", "5600 bind:1 file=/bin/x\n").assert_room(498.0);
+    machine
+        .remove("proc/self/numa_maps")
+        .file("proc/self/status", "Mems_allowed_list:\t0\n")
+        .assert_room(482.0);
+    machine.meminfo(&[("MemAvailable", 978.0)]).assert_room(480.0);
+}

@@ -1,0 +1,98 @@
+//! Drives the C ABI against the driver doubles. See tests/c/gpu_probe.c and tests/doubles/double.h.
+
+use std::collections::HashMap;
+use std::process::Command;
+
+use membudget::Warning;
+
+use super::c::Stage;
+use super::machine::Machine;
+use super::{program, stdout};
+
+pub const UNLIKE: &str =
+    "id=a1 name=Slow bus=1 cuda=7000 nvml=7100; id=b2 name=Fast bus=65 cuda=23000 nvml=23100";
+
+pub struct Rig {
+    pub stage: Stage,
+    pub machine: Machine,
+    variables: Vec<(String, String)>,
+}
+
+impl Rig {
+    pub fn new(gpus: &str) -> Self {
+        Self::built_with(gpus, &[])
+    }
+
+    pub fn built_with(gpus: &str, flags: &[&str]) -> Self {
+        let stage = Stage::new();
+        stage.add_doubles(flags);
+        stage.build("tests/c/gpu_probe.c");
+        Self { stage, machine: Machine::new(128.0, 115.8), variables: Vec::new() }.set("DOUBLE_GPUS", gpus)
+    }
+
+    /// Windows always is; Linux is made to look like WSL2.
+    pub fn wddm(self) -> Self {
+        self.machine.file("dev/dxg", "");
+        self
+    }
+
+    pub fn set(mut self, name: &str, value: &str) -> Self {
+        self.variables.push((name.into(), value.into()));
+        self
+    }
+
+    pub fn with_drivers(&self, command: Command) -> Command {
+        let mut command = self.stage.finding_libraries(command);
+        command.envs(self.variables.clone());
+        command
+    }
+
+    pub fn run(&self, steps: &str) -> Answer {
+        let log = self.stage.0.write("log", "");
+        let mut probe = self.with_drivers(program(self.stage.0.join("gpu_probe")));
+        probe.env("DOUBLE_LOG", &log).arg(format!("root:{}", self.machine.0.path().display()));
+        let text = stdout(probe.args(steps.split(' ')));
+        let fields = text
+            .lines()
+            .filter_map(|line| line.split_once('='))
+            .map(|(key, value)| (key.into(), value.into()));
+        let answer = Answer { fields: fields.collect(), log: std::fs::read_to_string(log).unwrap() };
+        let asked_for = steps.matches("context:").count() + steps.matches("retain:").count();
+        assert_eq!(answer.calls("context created"), asked_for, "the library made a context");
+        answer
+    }
+}
+
+#[derive(Debug)]
+pub struct Answer {
+    fields: HashMap<String, String>,
+    log: String,
+}
+
+impl Answer {
+    pub fn text(&self, key: &str) -> &str {
+        &self.fields[key]
+    }
+
+    #[track_caller]
+    pub fn number(&self, key: &str) -> u64 {
+        assert_eq!(self.text("status"), "MB_OK", "{}", self.text("message"));
+        self.text(key).parse().unwrap()
+    }
+
+    pub fn calls(&self, name: &str) -> usize {
+        self.log.lines().filter(|line| line.trim_end() == name).count()
+    }
+
+    #[track_caller]
+    pub fn assert_free(&self, mib: u64, warnings: &[Warning]) -> &Self {
+        let bits: u64 = warnings.iter().map(|warning| *warning as u64).sum();
+        assert_eq!((self.number("free"), self.number("warnings")), (mib, bits), "{self:?}");
+        self
+    }
+
+    #[track_caller]
+    pub fn assert_fails(&self, status: &str, cause: &str) {
+        assert!(self.text("status") == status && self.text("message").contains(cause), "{self:?}");
+    }
+}
