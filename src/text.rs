@@ -13,13 +13,15 @@ pub(crate) fn printable(text: &str) -> String {
     shown
 }
 
-/// Drops the middle of a long text, so that it cannot push the cause out of a message.
-pub(crate) fn shortened(text: &str, most: usize) -> String {
-    let length = text.chars().count();
-    if length <= most {
-        return text.to_owned();
+/// Drops the middle of a long text, so that it cannot push the cause out of a C message.
+pub(crate) fn shortened(text: &str, most_bytes: usize) -> String {
+    let text = printable(text);
+    if text.len() <= most_bytes {
+        return text;
     }
-    text.chars().take(most / 2).chain("...".chars()).chain(text.chars().skip(length - most / 2)).collect()
+    let start = (0..=most_bytes / 2).rev().find_map(|end| text.get(..end));
+    let end = (text.len() - most_bytes / 2..).find_map(|start| text.get(start..));
+    format!("{}...{}", start.unwrap_or_default(), end.unwrap_or_default())
 }
 
 /// A value as an error message quotes it.

@@ -18,7 +18,7 @@ use std::path::Path;
 use crate::error::{Error, Result};
 use crate::fs::open_regular;
 use crate::kv::LayerRun;
-use crate::text::{printable, shortened};
+use crate::text::shortened;
 use crate::warning::{Warning, Warnings};
 
 /// llama.cpp stops at 512.
@@ -72,7 +72,7 @@ impl Model {
     fn into_info(self) -> ModelInfo {
         let run = |alike: &[LayerRun]| Some(LayerRun { layers: alike.len() as u32, ..*alike.first()? });
         ModelInfo {
-            family: printable(&shortened(&self.family, 60)),
+            family: shortened(&self.family, 60),
             runs: self.layers.chunk_by(PartialEq::eq).filter_map(run).collect(),
             layers: self.layers.len() as u32,
             context_tokens: self.context_tokens,
