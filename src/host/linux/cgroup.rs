@@ -67,11 +67,16 @@ pub(super) fn read(
             let all = wants_all_usage(&reader.levels)?;
             reader.read_usage(wants_outermost_usage, all)
         });
-        // The process may have been moved, and its old group removed, between two reads.
+        // The process may have been moved, and its old group removed, between two reads. A group's
+        // files go before its folder does, so only the membership can tell.
+        let doubtful = result.is_err() || !location.complete || !reader.own_group_seen;
+        let moved = doubtful && mountinfo::member(files)?.as_ref() != Some(&location.member);
+        let stale = moved || (doubtful && location.groups.last().is_some_and(|own| !files.exists(&own.0)));
         attempt += 1;
-        let moved = !location.complete && mountinfo::member(files)?.as_ref() != Some(&location.member);
-        if attempt == ATTEMPTS || !(moved || reader.is_stale()) {
-            return result.map(|()| reader.finish());
+        match result {
+            _ if stale && attempt < ATTEMPTS => {}
+            Err(_) if moved => return Ok(Cgroups { lost: true, ..Cgroups::default() }),
+            result => return result.map(|()| reader.finish(stale)),
         }
     }
 }
@@ -82,31 +87,26 @@ struct Reader<'a> {
     names: &'static Names,
     levels: Vec<Level>,
     outermost_stat: Option<Stat>,
-    /// The last file tried in the process's own group was there.
+    /// The process's own group had its limit file, or is the root and needs none.
     own_group_seen: bool,
 }
 
 impl<'a> Reader<'a> {
     fn new(files: &'a Files, location: &'a Location) -> Self {
         let names = if location.member.version == Version::V1 { &V1 } else { &V2 };
-        Self { files, location, names, levels: Vec::new(), outermost_stat: None, own_group_seen: false }
+        Self { files, location, names, levels: Vec::new(), outermost_stat: None, own_group_seen: true }
     }
 
     fn is_v1(&self) -> bool {
         self.location.member.version == Version::V1
     }
 
-    fn is_stale(&self) -> bool {
-        let gone = |(folder, _): &(std::path::PathBuf, _)| !self.files.exists(folder);
-        !self.own_group_seen && self.location.groups.last().is_some_and(gone)
-    }
-
-    fn finish(self) -> Cgroups {
+    fn finish(self, stale: bool) -> Cgroups {
         let Location { complete, starts_at_root, .. } = *self.location;
         let shows_inherited = self.outermost_stat.is_some_and(|stat| stat.inherited_bytes.is_some());
         Cgroups {
             may_hide_limit: complete && !starts_at_root && !shows_inherited,
-            lost: !complete || self.is_stale(),
+            lost: stale || !complete,
             starts_at_root,
             stat_lag_bytes: 0,
             levels: self.levels,
@@ -115,12 +115,11 @@ impl<'a> Reader<'a> {
 
     fn read_limits(&mut self) -> Result<()> {
         let groups = &self.location.groups;
-        let mut seen = false;
         for (at, (folder, name)) in groups.iter().enumerate() {
             let mut level = Level { name: name.clone(), ..Level::default() };
             if at > 0 || !self.location.starts_at_root {
                 let max = self.limit(folder, self.names.max)?;
-                seen = max.is_some();
+                self.own_group_seen = max.is_some();
                 level.max_bytes = max.flatten();
                 if !self.is_v1() {
                     level.high_bytes = self.limit(folder, "memory.high")?.flatten();
@@ -134,7 +133,6 @@ impl<'a> Reader<'a> {
             }
             self.levels.push(level);
         }
-        self.own_group_seen = seen;
         Ok(())
     }
 
@@ -144,7 +142,6 @@ impl<'a> Reader<'a> {
     }
 
     fn read_usage(&mut self, outermost: bool, all: bool) -> Result<()> {
-        let seen = std::mem::take(&mut self.own_group_seen);
         let mut levels = std::mem::take(&mut self.levels);
         let groups = &self.location.groups;
         // `memory.min` matters below a bound, the machine's included, and below a protected branch.
@@ -163,7 +160,7 @@ impl<'a> Reader<'a> {
                     self.protected_children(folder, groups.get(at + 1).map(|own| own.0.as_path()))?;
             }
         }
-        (self.levels, self.own_group_seen) = (levels, seen);
+        self.levels = levels;
         Ok(())
     }
 
