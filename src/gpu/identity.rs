@@ -10,6 +10,10 @@ pub(super) struct Identity {
 }
 
 impl Identity {
+    pub fn is_whole(&self) -> bool {
+        self.uuid.is_some() && self.name.is_some() && self.pci.is_some()
+    }
+
     pub fn is_mig(&self) -> bool {
         self.uuid.as_ref().is_some_and(|uuid| uuid.starts_with("MIG-"))
     }

@@ -1,5 +1,7 @@
 //! Gathers one NVIDIA device's readings, asking each driver only what the rule will need.
 
+use std::borrow::Cow;
+
 use super::GpuQuery;
 use super::cuda::{Cuda, CudaDevice};
 use super::fork::InDriver;
@@ -78,7 +80,7 @@ impl Nvidia {
         Ok(Readings { identity, cuda, ..Readings::default() })
     }
 
-    fn cards(&self) -> Result<Vec<Card>, Miss> {
+    fn cards(&self) -> Result<Cow<'static, [Card]>, Miss> {
         let error = match Nvml::open().and_then(Nvml::cards) {
             Ok(cards) if cards.is_empty() => Error::new(ErrorKind::NoDevice, "the NVIDIA driver has no card"),
             Ok(cards) => return Ok(cards),

@@ -1,5 +1,7 @@
 //! NVML, through nvml-wrapper.
 
+use std::borrow::Cow;
+
 use nvml_wrapper::Device;
 use nvml_wrapper::error::{NvmlError, nvml_sym, nvml_try};
 use once_cell::sync::OnceCell;
@@ -39,8 +41,20 @@ impl Nvml {
         Err(Error::new(ErrorKind::NoDevice, "the NVIDIA driver's NVML library is not installed"))
     }
 
+    /// Listing takes several calls a card, so a list with no gap is kept. MIG instances come and go.
+    pub fn cards(&self) -> Result<Cow<'static, [Card]>> {
+        static KEPT: OnceCell<Vec<Card>> = OnceCell::new();
+        if let Some(cards) = KEPT.get() {
+            return Ok(cards.into());
+        }
+        let cards = self.list()?;
+        let is_fixed = |Card { identity, instances }: &Card| identity.is_whole() && instances.is_none();
+        let keep = !cards.is_empty() && cards.iter().all(is_fixed);
+        Ok(if keep { KEPT.get_or_init(|| cards).into() } else { cards.into() })
+    }
+
     /// A card that is lost or closed to us keeps its place, with no identity.
-    pub fn cards(&self) -> Result<Vec<Card>> {
+    fn list(&self) -> Result<Vec<Card>> {
         let count = self.0.device_count().map_err(|error| failure(&error))?;
         let card = |device: Device| {
             let identity = identify(&device);

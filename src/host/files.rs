@@ -1,5 +1,6 @@
 //! The kernel's files, read from the live machine or from a folder, and recorded for a capture.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -70,11 +71,25 @@ impl<'a> Files<'a> {
         path: impl AsRef<Path>,
         parse: impl FnOnce(&str) -> Result<T>,
     ) -> Result<Option<T>> {
-        let path = path.as_ref();
-        let bytes = self.open(path).and_then(|file| read_at_most(file, MOST_FILE_BYTES));
+        self.parse_bytes(path.as_ref(), |bytes| parse(&encoding_rs::UTF_8.decode(bytes).0))
+    }
+
+    pub fn parse_bytes<T>(&self, path: &Path, parse: impl FnOnce(&[u8]) -> Result<T>) -> Result<Option<T>> {
+        let mut page = [0; 4096];
+        let bytes = self.open(path).and_then(|file| self.read_whole(file, &mut page));
         let Some(bytes) = self.present(path, bytes)? else { return Ok(None) };
         self.keep(path, &bytes);
-        parse(&String::from_utf8_lossy(&bytes)).map(Some).map_err(|error| self.blame(path, error))
+        parse(&bytes).map(Some).map_err(|error| self.blame(path, error))
+    }
+
+    /// The kernel writes these files in one piece, so a short read is the whole and saves a call.
+    fn read_whole<'p>(&self, mut file: File, page: &'p mut [u8]) -> io::Result<Cow<'p, [u8]>> {
+        let length = if self.is_direct() { file.read(page)? } else { 0 };
+        let start = page.get(..length).unwrap_or_default();
+        if (1..page.len()).contains(&length) {
+            return Ok(start.into());
+        }
+        read_at_most(start.chain(file), MOST_FILE_BYTES).map(Into::into)
     }
 
     pub fn number(&self, path: impl AsRef<Path>) -> Result<Option<u64>> {
@@ -86,6 +101,12 @@ impl<'a> Files<'a> {
         let path = Path::new(path);
         let kept = self.present(path, self.open(path).and_then(|file| filter(file, end, wanted)))?;
         Ok(kept.inspect(|kept| self.keep(path, kept)))
+    }
+
+    /// The lines of a text file that start with one of `starts`.
+    pub fn lines(&self, path: &str, starts: &[&str]) -> Result<String> {
+        let wanted = |line: &[u8]| starts.iter().any(|start| line.starts_with(start.as_bytes()));
+        Ok(String::from_utf8_lossy(&self.records(path, b'\n', wanted)?.unwrap_or_default()).into_owned())
     }
 
     /// A variable of the process: this one, or the captured one.
@@ -172,7 +193,7 @@ impl<'a> Files<'a> {
         self.blame(path, Error::unreadable("no such file"))
     }
 
-    fn locate<'p>(&self, path: &'p Path) -> std::borrow::Cow<'p, Path> {
+    fn locate<'p>(&self, path: &'p Path) -> Cow<'p, Path> {
         match self.root {
             Some(root) => root.join(path.strip_prefix("/").unwrap_or(path)).into(),
             None => path.into(),

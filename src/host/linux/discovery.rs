@@ -91,6 +91,7 @@ fn chain(mount: &Mount, member: &Path) -> Option<Vec<(PathBuf, String)>> {
 #[derive(Clone, Copy)]
 pub(super) struct Machine {
     pub has_several_nodes: bool,
+    pub has_zfs: bool,
     pub stat_lag_bytes: u64,
 }
 
@@ -108,6 +109,7 @@ impl Machine {
         let cpus = files.parse("/sys/devices/system/cpu/online", table::list)?.unwrap_or_default().len();
         Ok(Self {
             has_several_nodes: numa::nodes(files, "possible")?.is_none_or(|nodes| nodes.len() > 1),
+            has_zfs: files.exists(super::ARC_STATS),
             // Each CPU holds back up to 64 pages of changes.
             stat_lag_bytes: page_bytes(files)?.saturating_mul(64 * cpus as u64),
         })
@@ -117,10 +119,9 @@ impl Machine {
 fn page_bytes(files: &Files) -> Result<u64> {
     const SMAPS: &str = "/proc/self/smaps";
     if files.is_replay() {
-        let lines =
-            files.records(SMAPS, b'\n', |line| line.starts_with(b"KernelPageSize"))?.unwrap_or_default();
-        let [size] = table::values(&String::from_utf8_lossy(&lines), ["KernelPageSize"])
-            .map_err(|error| files.blame(SMAPS, error))?;
+        let keys = ["KernelPageSize"];
+        let [size] =
+            table::values(&files.lines(SMAPS, &keys)?, keys).map_err(|error| files.blame(SMAPS, error))?;
         return Ok(size.unwrap_or(4096));
     }
     let size = syscalls::page_bytes();

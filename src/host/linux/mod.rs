@@ -14,6 +14,8 @@ use super::reading::{Commit, Level, Reading};
 use crate::error::{Error, Result};
 use discovery::Machine;
 
+const ARC_STATS: &str = "/proc/spl/kstat/zfs/arcstats";
+
 /// `caller_limit` asks for what the query's `limit_bytes` has to be paired with.
 pub(crate) fn read(files: &Files, caller_limit: bool) -> Result<Reading> {
     let meminfo = meminfo::read(files)?;
@@ -29,7 +31,7 @@ pub(crate) fn read(files: &Files, caller_limit: bool) -> Result<Reading> {
     let unpaired = caller_limit || slurm_bytes.is_some();
     Ok(Reading {
         memory: meminfo.memory,
-        arc_bytes: arc_bytes(files)?,
+        arc_bytes: if machine.has_zfs { arc_bytes(files)? } else { 0 },
         cgroups,
         slurm_bytes,
         nodes: if machine.has_several_nodes { numa::read(files)? } else { Vec::new() },
@@ -56,9 +58,10 @@ fn strict_commit(files: &Files, counters: Option<(u64, u64)>) -> Result<Option<C
 }
 
 fn arc_bytes(files: &Files) -> Result<u64> {
-    let stats = files.parse("/proc/spl/kstat/zfs/arcstats", |text| table::values(text, ["size", "c_min"]))?;
-    Ok(match stats {
-        Some([Some(size), Some(floor)]) => size.saturating_sub(floor),
+    let keys = ["size", "c_min"];
+    let stats = table::values(&files.lines(ARC_STATS, &keys)?, keys);
+    Ok(match stats.map_err(|error| files.blame(ARC_STATS, error))? {
+        [Some(size), Some(floor)] => size.saturating_sub(floor),
         _ => 0,
     })
 }

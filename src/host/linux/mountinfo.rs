@@ -1,7 +1,7 @@
 //! `/proc/self/cgroup` and `/proc/self/mountinfo`: which memory cgroup the process is in, and
 //! where that hierarchy is mounted. Both files are bytes, not UTF-8.
 
-use std::path::{Component, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use crate::error::Result;
 use crate::fs::path_from_bytes;
@@ -28,10 +28,15 @@ pub(super) struct Mount {
 
 /// On a hybrid host the v1 hierarchy that lists `memory` is the one in force.
 pub(super) fn member(files: &Files) -> Result<Option<Member>> {
-    let text = files.records("/proc/self/cgroup", b'\n', |line| parse_member(line).is_some())?;
-    let members = lines(text.as_deref().unwrap_or_default()).filter_map(parse_member);
-    let member = members.min_by_key(|(version, _)| *version != Version::V1);
-    Ok(member.map(|(version, path)| Member { version, path: path_from_bytes(path) }))
+    let path = Path::new("/proc/self/cgroup");
+    let member = files.parse_bytes(path, |text| {
+        let members = lines(text).filter_map(|line| Some((line, parse_member(line)?)));
+        let member = members.min_by_key(|(_, (version, _))| *version != Version::V1);
+        // The other hierarchies are none of a capture's business.
+        files.keep(path, member.map_or(&[], |(line, _)| line));
+        Ok(member.map(|(_, (version, path))| Member { version, path: path_from_bytes(path) }))
+    })?;
+    Ok(member.flatten())
 }
 
 /// Mounts that can hold the memory controller, the latest first, less those mounted over.

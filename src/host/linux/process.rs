@@ -36,13 +36,7 @@ pub(super) fn allowed_nodes(files: &Files) -> Result<Option<Vec<u64>>> {
 }
 
 fn status_lines(files: &Files) -> Result<String> {
-    lines_starting(files, STATUS, &["VmSize:", "VmData:", "RssAnon:", "Mems_allowed_list:"])
-}
-
-fn lines_starting(files: &Files, path: &str, starts: &[&str]) -> Result<String> {
-    let lines =
-        files.records(path, b'\n', |line| starts.iter().any(|start| line.starts_with(start.as_bytes())))?;
-    Ok(String::from_utf8_lossy(&lines.unwrap_or_default()).into_owned())
+    files.lines(STATUS, &["VmSize:", "VmData:", "RssAnon:", "Mems_allowed_list:"])
 }
 
 pub(super) fn rlimits(files: &Files) -> Result<Vec<Counter>> {
@@ -66,7 +60,7 @@ pub(super) fn rlimits(files: &Files) -> Result<Vec<Counter>> {
 
 fn rlimits_from_file(files: &Files) -> Result<[Rlimit; 2]> {
     let names = ["Max address space", "Max data size"];
-    let lines = lines_starting(files, LIMITS, &names)?;
+    let lines = files.lines(LIMITS, &names)?;
     let mut limits = [[None; 2]; 2];
     for (name, limit) in names.iter().zip(&mut limits) {
         let row = lines.lines().find_map(|line| line.strip_prefix(name)).unwrap_or_default();

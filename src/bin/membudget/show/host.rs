@@ -15,7 +15,7 @@ pub fn summary(style: Style, host: &HostInfo) -> String {
         (Part::Free, "free", bound.limit_bytes.saturating_sub(bound.usage_bytes)),
     ];
     format!(
-        "{headline}\n{}  Limited by {}: {}.\n",
+        "{headline}\n{}  Bound by {}: {}.\n",
         style.bar_with_key(&parts),
         name(bound),
         size(bound.limit_bytes)
