@@ -1,0 +1,694 @@
+// membudget: how much memory an inference engine can really take.
+// SPDX-License-Identifier: MIT OR Apache-2.0
+// Generated from src/ffi by cbindgen. Do not edit.
+//
+//     mb_host_info host = { .struct_size = sizeof host };
+//     if (mb_host_headroom(NULL, &host, NULL) == MB_OK) use(host.headroom_bytes);
+//
+// Calls     mb_gpu_free and mb_host_headroom read the machine. mb_kv_budget divides a reading
+//           among a model's costs, and mb_model_read finds a model's layers for it. The
+//           functions are declared last, after their constants and structs.
+//
+// Linking   -lmembudget, or dlopen libmembudget.so.1 (membudget.dll) and use the mb_*_fn types.
+//           dlclose is safe. Nothing links to CUDA or NVML. 64-bit targets only.
+//
+// Structs   Zero each one and set its struct_size; zero or NULL means the default. Structs only
+//           grow, so a program built with one header runs with any later library. With an earlier
+//           library, fields that it does not know must be zero in a query and come back zero.
+//
+// Results   A failure leaves the result untouched, and names its cause in the optional mb_error.
+//           A doubtful answer is MB_OK with a bit in `warnings`. An optional figure is 0 unless its
+//           bit is in `known`. Expect statuses, warnings, sources and limits that are not yet here.
+//
+// Memory    The caller owns everything. There is no init call, nothing to free, and no pointer is
+//           kept. Paths are bytes on Unix and UTF-8 on Windows; other strings are UTF-8.
+//
+// Threads   Every call is thread-safe and reads afresh. None prints, aborts, unwinds, starts a
+//           thread, installs a handler or keeps a descriptor, though a GPU driver may. In a forked
+//           child the host and KV calls work, and a GPU call answers or fails without hanging.
+
+#ifndef MEMBUDGET_H
+#define MEMBUDGET_H
+
+#include <stdint.h>
+
+// The ABI that this header describes. It rises with each addition; nothing is ever removed.
+#define MB_ABI_VERSION 1
+
+// The call answered. See the result's `warnings`.
+#define MB_OK 0
+
+// The query is wrong: fix the call.
+#define MB_ERR_INVALID_ARGUMENT 1
+
+// No GPU driver, or no such device: carry on without it.
+#define MB_ERR_NO_DEVICE 2
+
+// More than one device could be meant: name one, or pass `MB_GPU_INIT_CUDA`.
+#define MB_ERR_AMBIGUOUS 3
+
+// A file or driver gave no usable reading: report it, or try again.
+#define MB_ERR_UNREADABLE 4
+
+// The platform or the model's cache is not modelled: use a figure of your own.
+#define MB_ERR_UNSUPPORTED 5
+
+// A bug in this library: report it.
+#define MB_ERR_INTERNAL 6
+
+// The process's memory cgroup is not visible, so a limit may be missed.
+#define MB_WARN_CGROUP_NOT_FOUND 1
+
+// No limit is visible, but one may lie above the container's cgroup. Pass `limit_bytes` if you know it.
+#define MB_WARN_LIMIT_MAY_BE_HIDDEN 2
+
+// A hidden parent cgroup sets a limit, and its other children's usage cannot be seen.
+#define MB_WARN_PARENT_USAGE_HIDDEN 4
+
+// The limit comes from Slurm's variables, and other tasks' usage may be hidden.
+#define MB_WARN_SLURM_LIMIT_ASSUMED 8
+
+// The kernel does not say how much is page cache, so all of it counts as used.
+#define MB_WARN_CACHE_UNKNOWN 16
+
+// The process has no context on the device, so a context's cost (100 to 550 MiB) is still to come.
+#define MB_WARN_NO_CONTEXT 256
+
+// Under WDDM without NVML, other processes' use of the GPU is not counted.
+#define MB_WARN_OTHER_PROCESSES_UNCOUNTED 512
+
+// CUDA gave no usable reading.
+#define MB_WARN_CUDA_FAILED 1024
+
+// NVML was asked and gave no usable reading.
+#define MB_WARN_NVML_FAILED 2048
+
+// The GPU is taken for integrated only because NVML reports no memory for it.
+#define MB_WARN_UNIFIED_INFERRED 4096
+
+// The GPU is an AMD APU, and only its dedicated memory is counted.
+#define MB_WARN_AMD_APU 8192
+
+// The fraction of the total is more than is free, so what is free was used.
+#define MB_WARN_FRACTION_CAPPED 65536
+
+// The model's family is not listed; it was read as ordinary attention.
+#define MB_WARN_UNLISTED_FAMILY 1048576
+
+// The model's files do not show the weights' size.
+#define MB_WARN_WEIGHTS_UNKNOWN 2097152
+
+// `limited_by`: the machine's memory.
+#define MB_LIMIT_HOST 1
+
+// `limited_by`: a cgroup's hard limit.
+#define MB_LIMIT_CGROUP 2
+
+// `limited_by`: a cgroup's memory.high, past which the kernel throttles.
+#define MB_LIMIT_CGROUP_HIGH 3
+
+// `limited_by`: a cgroup v1 limit on memory plus swap.
+#define MB_LIMIT_CGROUP_MEMSW 4
+
+// `limited_by`: the query's `limit_bytes`.
+#define MB_LIMIT_CALLER 5
+
+// `limited_by`: Slurm's memory variables.
+#define MB_LIMIT_SLURM 6
+
+// `limited_by`: the NUMA nodes that the calling thread may use.
+#define MB_LIMIT_NUMA 7
+
+// `limited_by`: the commit limit (strict overcommit on Linux, always on Windows).
+#define MB_LIMIT_COMMIT 8
+
+// `limited_by`: RLIMIT_AS.
+#define MB_LIMIT_RLIMIT_AS 9
+
+// `limited_by`: RLIMIT_DATA.
+#define MB_LIMIT_RLIMIT_DATA 10
+
+// `limited_by`: a Windows job's limit on all its processes.
+#define MB_LIMIT_JOB 11
+
+// `limited_by`: a Windows job's limit on each process.
+#define MB_LIMIT_JOB_PROCESS 12
+
+// `mb_host_info.known`: that field holds a figure.
+#define MB_HOST_KNOWN_CGROUP_LIMIT_BYTES 1
+
+// `mb_host_info.known`: that field holds a figure.
+#define MB_HOST_KNOWN_CGROUP_HEADROOM_BYTES 2
+
+// `mb_host_info.known`: that field holds a figure.
+#define MB_HOST_KNOWN_CGROUP_USAGE_BYTES 4
+
+// `mb_host_info.known`: that field holds a figure.
+#define MB_HOST_KNOWN_CGROUP_RECLAIMABLE_BYTES 8
+
+// `select_by`: the calling thread's current CUDA device; without one, the only visible device.
+#define MB_SELECT_CURRENT 0
+
+// `select_by`: the query's `ordinal`.
+#define MB_SELECT_ORDINAL 1
+
+// `select_by`: the query's `id`.
+#define MB_SELECT_ID 2
+
+// `mb_gpu_query.flags`: allow CUDA to be loaded and initialised. That creates no context, but
+// children forked afterwards cannot use CUDA.
+#define MB_GPU_INIT_CUDA 1
+
+// `mb_gpu_query.flags`: ask NVML as well as CUDA on any OS, and answer with the smaller.
+#define MB_GPU_READ_BOTH 2
+
+// `source`: cuMemGetInfo.
+#define MB_SOURCE_CUDA 1
+
+// `source`: NVML.
+#define MB_SOURCE_NVML 2
+
+// `source`: amdgpu's counters in sysfs.
+#define MB_SOURCE_AMDGPU 3
+
+// `source`: the host headroom, for an integrated GPU.
+#define MB_SOURCE_HOST 4
+
+// `mb_gpu_info.known`: that field holds a figure.
+#define MB_GPU_KNOWN_CUDA_FREE_BYTES 1
+
+// `mb_gpu_info.known`: that field holds a figure.
+#define MB_GPU_KNOWN_NVML_FREE_BYTES 2
+
+// `kind`: K and V for every token.
+#define MB_LAYER_FULL 0
+
+// `kind`: K and V for a sliding window of `window_tokens`.
+#define MB_LAYER_WINDOW 1
+
+// `kind`: K and V for the current chunk of `window_tokens`.
+#define MB_LAYER_CHUNK 2
+
+// `kind`: one latent row a token (MLA), whole on every rank.
+#define MB_LAYER_LATENT 3
+
+// `kind`: a fixed state for each sequence (gated delta, Mamba-2).
+#define MB_LAYER_STATE 4
+
+// `kind`: nothing of its own. It shares another layer's cache, or has no attention.
+#define MB_LAYER_NONE 5
+
+// `mb_layer_run.flags`: llama.cpp ignores this model's window, so `MB_LAYOUT_LLAMA_CPP` stores
+// these layers whole.
+#define MB_RUN_FULL_IN_LLAMA_CPP 1
+
+// Element type: 16-bit float.
+#define MB_TYPE_F16 0
+
+// Element type: bfloat16.
+#define MB_TYPE_BF16 1
+
+// Element type: 32-bit float.
+#define MB_TYPE_F32 2
+
+// Element type: any 8-bit float.
+#define MB_TYPE_FP8 3
+
+// Element type: NVIDIA's 4-bit float, 9 bytes for 16.
+#define MB_TYPE_NVFP4 4
+
+// Element type: ggml's, 34 bytes for 32. These numbers are not those of `ggml_type`.
+#define MB_TYPE_Q8_0 5
+
+// Element type: ggml's, 24 bytes for 32.
+#define MB_TYPE_Q5_1 6
+
+// Element type: ggml's, 22 bytes for 32.
+#define MB_TYPE_Q5_0 7
+
+// Element type: ggml's, 20 bytes for 32.
+#define MB_TYPE_Q4_1 8
+
+// Element type: ggml's, 18 bytes for 32.
+#define MB_TYPE_Q4_0 9
+
+// Element type: ggml's, 18 bytes for 32.
+#define MB_TYPE_IQ4_NL 10
+
+// `resident`: `free_bytes` already lacks the weights. Mapped, unlocked weights are never resident
+// against a host or unified reading, which counts them as cache.
+#define MB_COST_WEIGHTS 1
+
+// `resident`: `free_bytes` already lacks the activation peak.
+#define MB_COST_ACTIVATIONS 2
+
+// `resident`: `free_bytes` already lacks the runtime.
+#define MB_COST_RUNTIME 4
+
+// `resident`: `free_bytes` already lacks the graphs.
+#define MB_COST_GRAPHS 8
+
+// `resident`: `free_bytes` already lacks the other costs.
+#define MB_COST_OTHER 16
+
+// `fraction_of`: what was free before any cost, as SGLang does.
+#define MB_FRACTION_OF_FREE 0
+
+// `fraction_of`: the device's total, as vLLM does.
+#define MB_FRACTION_OF_TOTAL 1
+
+// `fraction_of`: what remains after the costs, as TensorRT-LLM does.
+#define MB_FRACTION_OF_REMAINDER 2
+
+// `layout`: each sequence is rounded up to whole blocks, and a window holds at most its size.
+#define MB_LAYOUT_PLAIN 0
+
+// `layout`: llama.cpp's cell padding, streams and window sizing.
+#define MB_LAYOUT_LLAMA_CPP 1
+
+// `layout`: vLLM's block pool with hybrid groups, and the one block that it sets aside.
+#define MB_LAYOUT_VLLM 2
+
+// `mb_kv_query.flags`: `graphs_measured_bytes` is present, and replaces the estimate even when 0.
+#define MB_KV_GRAPHS_MEASURED 1
+
+// `mb_kv_query.flags`: store windows and chunks whole, like full layers (llama.cpp's `swa_full`).
+#define MB_KV_FULL_WINDOW 2
+
+// `mb_kv_query.flags`, llama.cpp only: one stream for all sequences (its `kv_unified`).
+#define MB_KV_UNIFIED 4
+
+// `mb_kv_query.flags`, llama.cpp only: flash attention is off.
+#define MB_KV_NO_FLASH_ATTENTION 8
+
+// `mb_kv_query.flags`, vLLM only: prefix caching is off.
+#define MB_KV_NO_PREFIX_CACHING 16
+
+// `mb_kv_plan.known`: that field holds a figure.
+#define MB_KV_KNOWN_BYTES_PER_TOKEN 1
+
+// `mb_kv_plan.known`: that field holds a figure.
+#define MB_KV_KNOWN_NEEDED_BYTES 2
+
+// `mb_kv_plan.known`: that field holds a figure.
+#define MB_KV_KNOWN_MAX_SEQUENCE_TOKENS 4
+
+// `mb_kv_plan.known`: that field holds a figure.
+#define MB_KV_KNOWN_MAX_SEQUENCES 8
+
+// `mb_kv_plan.known`: that field holds a figure.
+#define MB_KV_KNOWN_BLOCKS 16
+
+// `mb_kv_plan.known`: that field holds a figure.
+#define MB_KV_KNOWN_BLOCK_TOKENS 32
+
+// `mb_kv_plan.known`: that field holds a figure.
+#define MB_KV_KNOWN_TOKENS 64
+
+// `mb_model_info.known`: that field holds a figure.
+#define MB_MODEL_KNOWN_CONTEXT_TOKENS 1
+
+// `mb_model_info.known`: that field holds a figure.
+#define MB_MODEL_KNOWN_WEIGHTS_BYTES 2
+
+// `MB_OK`, or one of `MB_ERR_*`. Treat any other value as a failure.
+typedef int32_t mb_status;
+
+// What to ask of `mb_host_headroom`.
+typedef struct mb_host_query {
+    // sizeof(mb_host_query).
+    uint32_t struct_size;
+    // Processes on this host that are about to allocate alike. Read before any of them does. 0 means 1.
+    uint32_t ranks;
+    // Memory to leave alone, for the whole host. It comes off `share_bytes` only.
+    uint64_t reserve_bytes;
+    // A limit that the kernel hides, on exactly the outermost visible cgroup. 0 means none.
+    uint64_t limit_bytes;
+    // A folder holding proc/ and sys/ to read instead of /, such as `membudget capture` writes.
+    // With it, nothing is taken from the live process.
+    const char *root;
+} mb_host_query;
+
+// The answer of `mb_host_headroom`.
+typedef struct mb_host_info {
+    // sizeof(mb_host_info), set by the caller.
+    uint32_t struct_size;
+    // The `MB_LIMIT_*` that decided `headroom_bytes`.
+    uint32_t limited_by;
+    // `MB_WARN_*` bits.
+    uint64_t warnings;
+    // `MB_HOST_KNOWN_*` bits.
+    uint64_t known;
+    // What this process can allocate, touch and keep resident without being killed, throttled or
+    // refused. Clean page cache counts as available; shared memory, tmpfs and swap do not. It errs
+    // low. It does not promise that the memory can be pinned.
+    uint64_t headroom_bytes;
+    // (The tightest shared bound - `reserve_bytes`) / `ranks`, capped by this process's own limits.
+    uint64_t share_bytes;
+    // The headroom if the kernel also gets back all that merely looks reclaimable: dirty and lazily
+    // freed pages, slab, movable-only NUMA nodes, ZFS ARC.
+    uint64_t optimistic_bytes;
+    // The smaller of the machine's memory and every cgroup limit.
+    uint64_t total_bytes;
+    // The machine's memory.
+    uint64_t host_total_bytes;
+    // The system's own estimate of available memory, which ignores every limit.
+    uint64_t host_available_bytes;
+    // Optional: the limit of the tightest cgroup level.
+    uint64_t cgroup_limit_bytes;
+    // Optional: that level's room, before the page-table allowance.
+    uint64_t cgroup_headroom_bytes;
+    // Optional: that level's usage, cache included.
+    uint64_t cgroup_usage_bytes;
+    // Optional: that level's reclaimable cache.
+    uint64_t cgroup_reclaimable_bytes;
+} mb_host_info;
+
+// Why a call failed. It is optional, needs no initialising and never grows.
+typedef struct mb_error {
+    // One NUL-terminated line of UTF-8 without control characters; empty after a success.
+    // The wording may change.
+    char message[512];
+} mb_error;
+
+// What to ask of `mb_gpu_free` and `mb_gpu_count`.
+typedef struct mb_gpu_query {
+    // sizeof(mb_gpu_query).
+    uint32_t struct_size;
+    // `MB_GPU_INIT_CUDA`, `MB_GPU_READ_BOTH`.
+    uint32_t flags;
+    // An `MB_SELECT_*`. An `ordinal` or `id` that it does not ask for is an error.
+    uint32_t select_by;
+    // The device's number in this process, as CUDA gives it; as HIP does where there is no NVIDIA card.
+    uint32_t ordinal;
+    // A UUID or a unique prefix of one ("GPU-...", "MIG-..."), or a PCI address ("0000:01:00.0").
+    const char *id;
+    // A folder holding proc/, sys/ and dev/ to read instead of /. The drivers stay the live ones.
+    const char *root;
+} mb_gpu_query;
+
+// The answer of `mb_gpu_free`.
+typedef struct mb_gpu_info {
+    // sizeof(mb_gpu_info), set by the caller.
+    uint32_t struct_size;
+    // The `MB_SOURCE_*` that decided.
+    uint32_t source;
+    // `MB_WARN_*` bits.
+    uint64_t warnings;
+    // `MB_GPU_KNOWN_*` bits.
+    uint64_t known;
+    // What this process can still allocate on the device without failing or being paged out.
+    uint64_t free_bytes;
+    // The device's memory, as the deciding reading gives it.
+    uint64_t total_bytes;
+    // Optional: CUDA's own figure.
+    uint64_t cuda_free_bytes;
+    // Optional: NVML's own figure.
+    uint64_t nvml_free_bytes;
+    // 1 if this is the host's memory: never add it to the host headroom.
+    uint32_t unified;
+    // Such as "0000:01:00.0". Empty if unknown.
+    char pci_address[20];
+    // "GPU-..." or "MIG-...". Empty if unknown.
+    char uuid[96];
+    // The product name. Empty if unknown.
+    char name[96];
+} mb_gpu_info;
+
+// Consecutive layers that are alike. Sizes are in elements, for the whole model, not one rank.
+// Fields that the kind does not use must be 0. It grows by its array's `run_stride`.
+typedef struct mb_layer_run {
+    // An `MB_LAYER_*`.
+    uint32_t kind;
+    // How many layers.
+    uint32_t layers;
+    // KV heads. For a state: key heads, or Mamba-2's groups.
+    uint32_t kv_heads;
+    // A head's K size. For Mamba-2: the state size.
+    uint32_t k_head_size;
+    // A head's V size.
+    uint32_t v_head_size;
+    // The window or chunk.
+    uint32_t window_tokens;
+    // Latent: the compressed part of a row (512 in DeepSeek V3).
+    uint32_t latent_size;
+    // Latent: the rotary part of a row (64 in DeepSeek V3).
+    uint32_t rope_size;
+    // Latent: the sparse-attention indexer's row, if any (128 in DeepSeek V3.2).
+    uint32_t indexer_size;
+    // State: value heads.
+    uint32_t state_heads;
+    // State: the convolution's kernel width.
+    uint32_t conv_kernel;
+    // State: the convolution's `MB_TYPE_*`. llama.cpp uses f32 regardless.
+    uint32_t conv_type;
+    // State: the recurrent state's `MB_TYPE_*`. llama.cpp uses f32 regardless.
+    uint32_t state_type;
+    // `MB_RUN_*` bits.
+    uint32_t flags;
+    // Raw bytes for each token and layer on one rank, for what has no kind yet. They follow a window.
+    uint64_t extra_bytes_per_token;
+    // Raw bytes for each sequence and layer on one rank.
+    uint64_t extra_bytes_per_sequence;
+} mb_layer_run;
+
+// What to ask of `mb_kv_budget`. All figures are for one rank.
+typedef struct mb_kv_query {
+    // sizeof(mb_kv_query).
+    uint32_t struct_size;
+    // `MB_KV_*` bits.
+    uint32_t flags;
+    // Free memory now: a GPU's `free_bytes`, or the host's `share_bytes`.
+    uint64_t free_bytes;
+    // The device's total. Needed for `MB_FRACTION_OF_TOTAL`.
+    uint64_t total_bytes;
+    // The weights.
+    uint64_t weights_bytes;
+    // The activation peak, without graphs.
+    uint64_t activations_bytes;
+    // The context, NCCL and libraries.
+    uint64_t runtime_bytes;
+    // What the graphs are expected to take.
+    uint64_t graphs_estimate_bytes;
+    // What the graphs took. It needs `MB_KV_GRAPHS_MEASURED`.
+    uint64_t graphs_measured_bytes;
+    // Any other cost.
+    uint64_t other_bytes;
+    // A pool that the caller already holds and is sizing again.
+    uint64_t kv_held_bytes;
+    // Memory to leave alone.
+    uint64_t reserve_bytes;
+    // `MB_COST_*` bits: the costs that `free_bytes` already lacks, so that they are not taken off twice.
+    uint32_t resident;
+    // The fraction to use, in parts per million. 0 means the whole.
+    uint32_t fraction_ppm;
+    // An `MB_FRACTION_OF_*`.
+    uint32_t fraction_of;
+    // An `MB_LAYOUT_*`.
+    uint32_t layout;
+    // The model's layers in order. A draft model's are further runs. Without any, only the ledger is given.
+    const struct mb_layer_run *runs;
+    // How many runs: at most 4096, of at most 64 different shapes.
+    uint32_t run_count;
+    // sizeof(mb_layer_run).
+    uint32_t run_stride;
+    // Tokens in each sequence. 0 leaves what depends on it unknown.
+    uint64_t sequence_tokens;
+    // Sequences at once. 0 means 1.
+    uint64_t sequences;
+    // The `MB_TYPE_*` of keys, and of a latent cache.
+    uint32_t k_type;
+    // The `MB_TYPE_*` of values.
+    uint32_t v_type;
+    // This pipeline stage's first layer.
+    uint32_t layer_begin;
+    // The layer after this stage's last. 0 means the end of the model.
+    uint32_t layer_end;
+    // The tensor-parallel size. Heads are split, and copied once ranks outnumber them. 0 means 1.
+    uint32_t tensor_parallel;
+    // Tokens in a block. 0 means 1 for plain and 16 for vLLM. llama.cpp takes none.
+    uint32_t block_tokens;
+    // Tokens in flight, which size a window: llama.cpp's ubatch (0 means 512), or all of vLLM's
+    // batches together (0 means 2048). Plain does not depend on it.
+    uint32_t batch_tokens;
+    // Must be 0.
+    uint32_t padding;
+} mb_kv_query;
+
+// The answer of `mb_kv_budget`.
+//
+// The five costs + `reserve_bytes` + `kv_bytes` + `unused_bytes` = `start_bytes` + `overdraft_bytes`.
+// Each maximum fits, and one more does not; an unbounded one is UINT64_MAX.
+typedef struct mb_kv_plan {
+    // sizeof(mb_kv_plan), set by the caller.
+    uint32_t struct_size;
+    // 1 if there is no shortfall.
+    uint32_t fits;
+    // `MB_WARN_*` bits.
+    uint64_t warnings;
+    // `MB_KV_KNOWN_*` bits.
+    uint64_t known;
+    // What is left for the KV cache.
+    uint64_t kv_bytes;
+    // Free memory, plus the resident costs, plus the pool already held.
+    uint64_t start_bytes;
+    // The part of the start that the fraction allows.
+    uint64_t allowance_bytes;
+    // The weights.
+    uint64_t weights_bytes;
+    // The activation peak.
+    uint64_t activations_bytes;
+    // The runtime.
+    uint64_t runtime_bytes;
+    // The graphs, once: the measurement if there is one, else the estimate.
+    uint64_t graphs_bytes;
+    // Other costs.
+    uint64_t other_bytes;
+    // The reserve.
+    uint64_t reserve_bytes;
+    // The start less the allowance.
+    uint64_t unused_bytes;
+    // How far the costs and the reserve exceed the allowance.
+    uint64_t overdraft_bytes;
+    // How much more allowance the costs, the reserve and the cache asked for would need.
+    uint64_t shortfall_bytes;
+    // With runs: what one more token costs while every layer is still growing.
+    uint64_t bytes_per_token;
+    // With `sequence_tokens`: the smallest `kv_bytes` that holds the sequences asked for.
+    uint64_t needed_bytes;
+    // With runs: the longest length at which `sequences` fit. It can pass the trained context length.
+    uint64_t max_sequence_tokens;
+    // With `sequence_tokens`: the most sequences of that length that fit.
+    uint64_t max_sequences;
+    // Where the layout has one pool: its blocks.
+    uint64_t blocks;
+    // Where the layout has one pool: tokens in a block. vLLM enlarges it for recurrent state.
+    uint64_t block_tokens;
+    // Where the layout has one pool: its tokens. For vLLM's hybrids, as vLLM logs it, which needs
+    // `sequence_tokens`.
+    uint64_t tokens;
+} mb_kv_plan;
+
+// What to ask of `mb_model_read`.
+typedef struct mb_model_query {
+    // sizeof(mb_model_query).
+    uint32_t struct_size;
+    // Must be 0.
+    uint32_t flags;
+    // A config.json, a model folder or a GGUF. A config.json by itself shows no weights.
+    const char *path;
+    // The array to fill. With NULL and no capacity, the call only counts the runs.
+    struct mb_layer_run *runs;
+    // How many runs the array holds. Too few is an error; a model never has more runs than layers.
+    uint32_t run_capacity;
+    // sizeof(mb_layer_run).
+    uint32_t run_stride;
+} mb_model_query;
+
+// The answer of `mb_model_read`.
+typedef struct mb_model_info {
+    // sizeof(mb_model_info), set by the caller.
+    uint32_t struct_size;
+    // How many runs the model has.
+    uint32_t run_count;
+    // `MB_WARN_*` bits.
+    uint64_t warnings;
+    // `MB_MODEL_KNOWN_*` bits.
+    uint64_t known;
+    // Optional: the trained context length.
+    uint64_t context_tokens;
+    // Optional: the whole model's tensors, as stored.
+    uint64_t weights_bytes;
+    // How many layers the runs hold.
+    uint32_t layers;
+    // The `model_type` of a config.json, or the architecture of a GGUF.
+    char family[68];
+} mb_model_info;
+
+// `mb_abi_version`, for `dlsym`.
+typedef uint32_t (*mb_abi_version_fn)(void);
+
+// `mb_version`, for `dlsym`.
+typedef const char *(*mb_version_fn)(void);
+
+// `mb_status_name`, for `dlsym`.
+typedef const char *(*mb_status_name_fn)(mb_status status);
+
+// `mb_host_headroom`, for `dlsym`.
+typedef mb_status (*mb_host_headroom_fn)(const struct mb_host_query *query,
+                                         struct mb_host_info *out,
+                                         struct mb_error *error);
+
+// `mb_gpu_free`, for `dlsym`.
+typedef mb_status (*mb_gpu_free_fn)(const struct mb_gpu_query *query,
+                                    struct mb_gpu_info *out,
+                                    struct mb_error *error);
+
+// `mb_gpu_count`, for `dlsym`.
+typedef mb_status (*mb_gpu_count_fn)(const struct mb_gpu_query *query, uint32_t *count, struct mb_error *error);
+
+// `mb_kv_budget`, for `dlsym`.
+typedef mb_status (*mb_kv_budget_fn)(const struct mb_kv_query *query,
+                                     struct mb_kv_plan *out,
+                                     struct mb_error *error);
+
+// `mb_model_read`, for `dlsym`.
+typedef mb_status (*mb_model_read_fn)(const struct mb_model_query *query,
+                                      struct mb_model_info *out,
+                                      struct mb_error *error);
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+// The `MB_ABI_VERSION` of the library that is loaded.
+uint32_t mb_abi_version(void);
+
+// The release of the library that is loaded, such as "1.0.0". The string is static.
+const char *mb_version(void);
+
+// A status's name, such as "MB_ERR_NO_DEVICE". The string is static, and never NULL.
+const char *mb_status_name(mb_status status);
+
+// Reads how much host memory this process can take. `query` may be NULL.
+mb_status mb_host_headroom(const struct mb_host_query *query,
+                           struct mb_host_info *out,
+                           struct mb_error *error);
+
+// Reads how much memory this process can still allocate on a GPU. `query` may be NULL.
+//
+// It never creates a context, and leaves the thread's current one as it was.
+//
+//   integrated GPU                       the host headroom
+//   native Linux, with a context         CUDA's figure; NVML is not loaded
+//   Windows or WSL2, with a context      the smaller of CUDA's and NVML's
+//   no context on the device             NVML's, with `MB_WARN_NO_CONTEXT`
+//   AMD card on Linux                    amdgpu's counters
+mb_status mb_gpu_free(const struct mb_gpu_query *query, struct mb_gpu_info *out, struct mb_error *error);
+
+// Counts the devices that an `ordinal` can name. A machine with no driver has none.
+// `query` may be NULL, and must not select a device.
+mb_status mb_gpu_count(const struct mb_gpu_query *query, uint32_t *count, struct mb_error *error);
+
+// Divides a memory reading among a model's costs, and says what fits in the rest. It is pure
+// arithmetic, with no heap. "Does not fit" is `MB_OK` with a shortfall.
+//
+//   start     = free_bytes + resident costs + kv_held_bytes
+//   allowance = f x start                        MB_FRACTION_OF_FREE
+//             | f x total_bytes                  MB_FRACTION_OF_TOTAL
+//             | costs + f x (start - costs)      MB_FRACTION_OF_REMAINDER
+//               and never more than the start
+//   kv_bytes  = allowance - costs - reserve_bytes, or 0
+mb_status mb_kv_budget(const struct mb_kv_query *query, struct mb_kv_plan *out, struct mb_error *error);
+
+// Reads a model's layers, context length and weights' size from its files' headers.
+// A cache scheme that is not modelled is `MB_ERR_UNSUPPORTED`, never a guess.
+mb_status mb_model_read(const struct mb_model_query *query,
+                        struct mb_model_info *out,
+                        struct mb_error *error);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
+#endif  /* MEMBUDGET_H */
