@@ -1,0 +1,90 @@
+# shellcheck shell=bash
+# Sourced by the project's scripts. Each function installs a tool if it is missing.
+# Debian's packages go to the system; the rest goes under $cache.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/membudget
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$root/target}
+PATH=$PATH:/usr/sbin:/sbin
+mkdir -p "$cache"
+
+die() {
+    echo "${0##*/}: $*" >&2
+    exit 2
+}
+
+apt_get() {
+    local sudo=()
+    [ $EUID = 0 ] || sudo=(sudo)
+    flock "$cache/apt.lock" "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get -qq -o DPkg::Lock::Timeout=600 "$@" >&2
+}
+
+need_debian() {
+    [ "$(dpkg-query -Wf '${db:Status-Status}\n' "$@" 2>&1 | sort -u)" = installed ] && return
+    apt_get update
+    apt_get install -y --no-install-recommends "$@"
+}
+
+# once FOLDER COMMAND...: runs the command unless it has filled the folder before.
+once() {
+    (
+        flock 9
+        [ -e "$1/.complete" ] && exit
+        rm -rf "$1"
+        "${@:2}" >&2 && touch "$1/.complete"
+    ) 9>"$1.lock" || die "could not make $1"
+}
+
+need_conda() {
+    command -v micromamba >/dev/null || [ -e "$1/.complete" ] || die "needs micromamba to install ${*:2}"
+    once "$1" micromamba create -qy -p "$1" -c conda-forge "${@:2}"
+}
+
+# Pinned: the comparison calls a C++ function that has no header.
+need_llama_cpp() {
+    export LLAMA_CPP=$cache/llama.cpp-9222
+    need_conda "$LLAMA_CPP" 'llama.cpp=9222=cpu*'
+}
+
+need_libuv() {
+    export LIBUV=$cache/libuv-1.52.1/lib/libuv.so.1
+    need_conda "$cache/libuv-1.52.1" libuv=1.52.1
+}
+
+make_venv() {
+    python3 -m venv "$1" && "$1/bin/pip" install -q --disable-pip-version-check -r "$root/scripts/requirements.txt"
+}
+
+need_python_tools() {
+    local venv
+    venv=$cache/python-$(cksum <"$root/scripts/requirements.txt" | cut -d' ' -f1)
+    once "$venv" make_venv "$venv"
+    PATH=$venv/bin:$PATH
+}
+
+# A copy of the toolchain that has the standard library's source.
+make_sysroot() {
+    need_conda "$1-src" --no-deps "rust-src=$2"
+    mkdir "$1"
+    cp -al "$(rustc --print sysroot)"/{bin,lib} "$1" 2>/dev/null || cp -af "$(rustc --print sysroot)"/{bin,lib} "$1"
+    rm -rf "$1/lib/rustlib/src"
+    cp -a "$1-src/lib/rustlib/src" "$1/lib/rustlib/"
+}
+
+# Makes cargo build for the target $1. Where rustup cannot add it, the standard library is built from source.
+need_rust_target() {
+    export CARGO_BUILD_TARGET=$1
+    [ -d "$(rustc --print target-libdir --target "$1")" ] && return
+    RUSTUP_MAX_RETRIES=0 timeout 120 rustup target add "$1" 2>/dev/null && return
+    local version
+    version=$(rustc --version | cut -d' ' -f2)
+    once "$cache/rust-$version" make_sysroot "$cache/rust-$version" "$version"
+    export PATH=$cache/rust-$version/bin:$PATH RUSTC_BOOTSTRAP=1 CARGO_UNSTABLE_BUILD_STD=std,panic_unwind
+}
+
+# Sets $scratch to a folder that is removed when the script ends.
+need_scratch() {
+    scratch=$(mktemp -d)
+    trap 'rm -rf "$scratch"' EXIT
+}

@@ -1,0 +1,102 @@
+/* The machine changes under a process that has already called. Usage: changes moved|removed|mounts,
+ * from the cgroup a/leaf. */
+#include "guest.h"
+
+#include <pthread.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+
+static void set(const char *group, const char *file, const char *text) {
+    char path[128];
+    snprintf(path, sizeof path, "%s/%s", group, file);
+    put(path, text);
+}
+
+static int is_limited_to(uint64_t mib) {
+    mb_host_info host = read_host();
+    return host.limited_by == MB_LIMIT_CGROUP && host.cgroup_limit_bytes == mib * MIB && !host.warnings &&
+           host.headroom_bytes < mib * MIB && host.headroom_bytes > (mib - 8) * MIB;
+}
+
+static void moved(void) {
+    CHECK(is_limited_to(256));
+    set("leaf", getenv("MAX"), "192M");
+    CHECK(is_limited_to(192));
+    set("sib", "cgroup.procs", "0");
+    CHECK(is_limited_to(128));
+    set(".", getenv("MAX"), "64M");
+    CHECK(is_limited_to(64));
+    set("..", "cgroup.procs", "0");
+    CHECK(read_host().limited_by == MB_LIMIT_HOST);
+}
+
+static int hops_done;
+
+/* Moves the whole process to a new group, and removes the one that it was in. */
+static void *hop(void *unused) {
+    char from[16] = "leaf", to[16];
+    for (int at = 0; at < 300; at++) {
+        snprintf(to, sizeof to, "hop%d", at);
+        CHECK(!mkdir(to, 0700));
+        set(to, getenv("MAX"), "128M");
+        set(to, "cgroup.procs", "0");
+        CHECK(!rmdir(from));
+        strcpy(from, to);
+    }
+    __atomic_store_n(&hops_done, 1, __ATOMIC_RELAXED);
+    return unused;
+}
+
+/* The limit is 128 MiB throughout, so any other answer needs a warning. */
+static void removed(void) {
+    pthread_t hopper;
+    int calls = 0, warned = 0;
+    set("leaf", getenv("MAX"), "128M");
+    CHECK(!pthread_create(&hopper, NULL, hop, NULL));
+    for (; !__atomic_load_n(&hops_done, __ATOMIC_RELAXED); calls++) {
+        mb_host_info host = read_host();
+        CHECK(host.headroom_bytes < 128 * MIB || host.warnings & MB_WARN_CGROUP_NOT_FOUND);
+        warned += host.warnings != 0;
+    }
+    CHECK(is_limited_to(128));
+    printf("calls=%d warned=%d\n", calls, warned);
+}
+
+static long reads_so_far(void) {
+    long reads = 0;
+    FILE *io = fopen("/proc/self/io", "r");
+    CHECK(io && fscanf(io, "rchar: %*d wchar: %*d syscr: %ld", &reads) == 1);
+    fclose(io);
+    return reads;
+}
+
+/* The reads are the test. The time is only shown. */
+static long reads_in_warm_calls(const char *when) {
+    CHECK(is_limited_to(256));
+    long before = reads_so_far();
+    double start = seconds();
+    for (int call = 0; call < 200; call++) read_host();
+    printf("%s_us=%.0f\n", when, (seconds() - start) / 200 * 1e6);
+    return reads_so_far() - before;
+}
+
+static void mounts(void) {
+    char path[32];
+    long few = reads_in_warm_calls("few");
+    /* Mounts take kernel memory, which is not to count against our own group. */
+    set("sib", "cgroup.procs", "0");
+    CHECK(!unshare(CLONE_NEWNS) && !mount("mounts", "/mnt", "tmpfs", 0, NULL));
+    for (int at = 0; at < 10000; at++) {
+        snprintf(path, sizeof path, "/mnt/%d", at);
+        CHECK(!mkdir(path, 0700) && !mount(path, path, NULL, MS_BIND, NULL));
+    }
+    read_host();
+    set("leaf", "cgroup.procs", "0");
+    CHECK(reads_in_warm_calls("many") == few);
+}
+
+int main(int argc, char **argv) {
+    CHECK(in_guest() && argc == 2 && !chdir(getenv("CG")) && !chdir("a"));
+    (!strcmp(argv[1], "moved") ? moved : !strcmp(argv[1], "removed") ? removed : mounts)();
+    return 0;
+}

@@ -1,0 +1,75 @@
+# shellcheck shell=dash disable=SC2034,SC2086
+# An s_ function sets a scene, which is then measured in the cgroup a/leaf; a c_ function is a check
+# of its own. Sizes are MiB, and a scene's first limit is its tightest. A closing "# v1", "# v2" or
+# "# numa" ties it to that guest. init.sh has the verbs.
+#
+# The headroom must be at most the truth, and within 2% of the limit below it, unless ALLOW is:
+#   low      it may be further below
+#   moving   the same, and the figure changes while it is being read
+#   warned   a blind spot: it may be above, with a warning
+#   unseen   a blind spot that nothing shows
+
+dirty() {
+    ALLOW=moving
+    sysctl -qw vm.dirty_ratio=90 vm.dirty_background_ratio=80
+    on a/leaf dd if=/dev/zero of=$1/tmp bs=1M count=160 status=none
+}
+hold() { on a/leaf neighbour hold "$@"; }
+swap() { mkswap /dev/vdc >/dev/null && swapon /dev/vdc && export LOCK=yes; }
+namespace() { VIEW=cgroupns ENTER='neighbour cgroupns'; }
+
+s_empty()           { limit a/leaf 256; }
+s_empty_thp()       { limit a/leaf 256; export STEP_KIB=16384; }
+s_empty_large()     { limit a/leaf $(($(meminfo MemTotal) * 2 / 3 >> 20)); }
+s_anon()            { limit a/leaf 256; hold plain 128; }
+s_cache()           { limit a/leaf 256; cache a/leaf 160; }
+s_cache_active()    { s_cache; cache a/leaf 160; cache a/leaf 160; }
+s_cache_full()      { limit a/leaf 256; cache a/leaf 384; }
+s_dirty()           { limit a/leaf 256; dirty /disk; }
+s_dirty_slow()      { limit a/leaf 256; dirty /slow; }
+s_shm()             { limit a/leaf 256; on a/leaf dd if=/dev/zero of=/dev/shm/tmp bs=1M count=128 status=none; }
+s_mlock_file()      { limit a/leaf 256; hold lock 128 /disk/data; }
+s_mlock_anon()      { limit a/leaf 256; hold lock 96; cache a/leaf 128; }
+s_mapped()          { limit a/leaf 256; hold plain 128 /disk/data; }
+s_mlock_mapped()    { limit a/leaf 256; hold lock 96; hold plain 96 /disk/data; }
+s_madv_free()       { limit a/leaf 256; hold free 128; ALLOW=low; }
+s_madv_reused()     { limit a/leaf 256; hold free,reuse 128; }
+s_madv_mlock()      { limit a/leaf 256; hold lock 96 /disk/data; hold free,reuse 96; ALLOW=unseen; }
+s_slab_dentries()   { limit a/leaf 256; on a/leaf neighbour names /disk 100000; ALLOW=low; }
+s_slab_inodes()     { limit a/leaf 256; on a/leaf du -s /disk/tree >/dev/null; ALLOW=low; }
+s_slab_pinned()     { limit a/leaf 256; : >/dev/shm/tmp; on a/leaf neighbour names /dev/shm 100000 tmp; }
+s_parent()          { limit a 256; }
+s_sibling_anon()    { limit a 256; limit a/leaf 384; on a/sib neighbour hold plain 128; }
+s_sibling_cache()   { limit a 256; cache a/sib 160; }
+s_sibling_min()     { s_sibling_cache; echo 128M >$CG/a/sib/memory.min; } # v2
+s_sibling_low()     { s_sibling_cache; echo 128M >$CG/a/sib/memory.low; } # v2
+s_own_min()         { limit a 256; cache a/leaf 160; echo 256M >$CG/a/leaf/memory.min; } # v2
+s_own_min_half()    { limit a 256; cache a/leaf 160; echo 128M >$CG/a/leaf/memory.min; } # v2
+s_high()            { limit a/leaf 256; echo 192M >$CG/a/leaf/memory.high; export STALL_MS=500; ALLOW=low; } # v2
+s_high_cache()      { s_high; cache a/leaf 128; } # v2
+s_swap()            { swap; s_cache; }
+s_swap_memsw()      { swap; s_anon; echo 256M >$CG/a/leaf/memory.memsw.limit_in_bytes; echo 1 >$CG/a/leaf/memory.force_empty; } # v1
+s_cgroupns()        { limit a/leaf 256; cache a/leaf 96; namespace; }
+s_cgroupns_hidden() { limit a 256; cache a/leaf 96; namespace; ALLOW=warned; }
+s_cgroupns_slurm()  { s_cgroupns_hidden; export SLURM_MEM_PER_NODE=256; ALLOW=; }
+s_bind_hidden()     { limit a 256; cache a/leaf 96; VIEW=bind ENTER='unshare -m'; } # v1
+s_bind_sibling()    { s_bind_hidden; on a/sib neighbour hold plain 128; ALLOW=warned; } # v1
+s_host()            { LIMIT=$(meminfo MemTotal) ALLOW=moving; }
+s_host_cache()      { s_host; cache a/leaf 384; }
+s_host_dirty()      { s_host; dirty /slow; }
+s_host_min()        { s_host; cache a/sib 384; echo 256M | tee $CG/a/memory.min >$CG/a/sib/memory.min; } # v2
+s_host_madv()       { s_host; on a/sib neighbour hold free,reuse 256; }
+s_host_swap()       { swap; s_host_cache; }
+s_overcommit()      { sysctl -qw vm.overcommit_memory=2; LIMIT=$(meminfo CommitLimit) ALLOW=moving; }
+s_rlimit_as()       { LIMIT=$((256 << 20)) VIEW=rlimit_as; }
+s_rlimit_data()     { LIMIT=$((256 << 20)) VIEW=rlimit_data; }
+s_cpuset()          { LIMIT=$((384 << 20)) ALLOW=low; echo 1 >$CG/a/leaf/cpuset.mems; } # numa
+s_cpuset_cache()    { s_cpuset; cache a/leaf 200; } # numa
+s_mpol_bind()       { LIMIT=$((384 << 20)) ALLOW=low ENTER='neighbour bind 0'; } # numa
+
+c_lock_all()        { limit a/leaf 256; cache a/leaf 384; on a/leaf engine lock 250; }
+c_lock_all_host()   { cache a/leaf 384; on a/leaf engine lock 500; }
+c_moved()           { limit a/leaf 256; limit a/sib 128; on a/leaf changes moved; }
+c_removed()         { on a/leaf changes removed; }
+c_many_mounts()     { limit a/leaf 256; on a/leaf changes mounts; }
+c_movable_node()    { [ $(($(meminfo MemAvailable) - $(headroom) >> 20)) -ge 250 ]; membudget host | grep -q movable-only; } # numa
