@@ -1,0 +1,59 @@
+//! The targets go through the public API, so that they reach the parsers as a user's file does.
+
+use std::path::{Path, PathBuf};
+
+use membudget::{Error, HostQuery, KvQuery, Layout};
+
+/// Writes a file in the working folder, which `fuzz/run` makes for each target.
+pub fn write(path: &str, content: impl AsRef<[u8]>) {
+    let path = Path::new(path);
+    std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+    std::fs::write(path, content).unwrap();
+}
+
+/// Writes the input's parts, which `~` divides, to these files. Those left without one are removed.
+pub fn deal(data: &[u8], paths: &[&str]) {
+    let mut parts = data.split(|byte| *byte == b'~');
+    for path in paths {
+        match parts.next().filter(|part| !part.is_empty()) {
+            Some(part) => write(path, part),
+            None => drop(std::fs::remove_file(path)),
+        }
+    }
+}
+
+pub fn assert_printable(text: &str) {
+    assert!(!text.contains(char::is_control), "{text:?}");
+}
+
+/// An error must be one line that fits a C message.
+pub fn answer<T>(result: Result<T, Error>) -> Option<T> {
+    let check = |error: &Error| {
+        assert_printable(&error.to_string());
+        assert!(error.to_string().len() < 512, "{error}");
+    };
+    result.inspect_err(check).ok()
+}
+
+pub fn check_host() {
+    for limit_bytes in [0, 1 << 30] {
+        let mut query = HostQuery::default();
+        (query.root, query.limit_bytes, query.ranks) = (Some(PathBuf::from(".")), limit_bytes, 2);
+        let Some(host) = answer(membudget::host_headroom(&query)) else { continue };
+        assert!(host.share_bytes <= host.headroom_bytes && host.headroom_bytes <= host.optimistic_bytes);
+        assert!(host.optimistic_bytes <= host.total_bytes && host.total_bytes <= host.host_total_bytes);
+        host.bounds.iter().flat_map(|bound| &bound.cgroup).for_each(|name| assert_printable(name));
+    }
+}
+
+pub fn check_model(path: &str) {
+    let Some(model) = answer(membudget::read_model(path)) else { return };
+    assert_printable(&model.family);
+    assert_eq!(model.runs.iter().map(|run| run.layers).sum::<u32>(), model.layers);
+    for layout in Layout::ALL {
+        let mut query = KvQuery::default();
+        (query.runs, query.layout) = (&model.runs, *layout);
+        (query.free_bytes, query.sequence_tokens) = (1 << 36, 4096);
+        answer(membudget::kv_budget(&query));
+    }
+}
