@@ -19,8 +19,8 @@ pub const MB_LAYER_STATE: u32 = 4;
 /// `kind`: nothing of its own. It shares another layer's cache, or has no attention.
 pub const MB_LAYER_NONE: u32 = 5;
 
-/// `mb_layer_run.flags`: llama.cpp ignores this model's window, so `MB_LAYOUT_LLAMA_CPP` stores
-/// these layers whole.
+/// `mb_layer_run.flags`: llama.cpp takes these layers for full ones. `MB_LAYOUT_LLAMA_CPP` then ignores a
+/// window or chunk, and without flash attention gives a V row even to `MB_LAYER_NONE`.
 pub const MB_RUN_FULL_IN_LLAMA_CPP: u32 = 0x1;
 
 /// Element type: 16-bit float.

@@ -56,7 +56,8 @@ pub struct LayerRun {
     pub conv_type: ElementType,
     /// State: the recurrent state's element type. llama.cpp uses f32 regardless.
     pub state_type: ElementType,
-    /// Window or chunk: llama.cpp ignores this model's window, so its layout stores these layers whole.
+    /// llama.cpp takes these layers for full ones. It then ignores a window or chunk, and without
+    /// flash attention gives a V row even to a layer that keeps nothing.
     pub full_in_llama_cpp: bool,
     /// Raw bytes for each token and layer on one rank, for what has no kind yet. They follow a window.
     pub extra_bytes_per_token: u64,
@@ -81,7 +82,10 @@ impl LayerRun {
             (!has_heads && heads != [0; 3], "this kind has no kv_heads, k_head_size or v_head_size"),
             (windowed && self.window_tokens == 0, "a window or chunk needs window_tokens"),
             (!windowed && self.window_tokens != 0, "only a window or chunk has window_tokens"),
-            (!windowed && self.full_in_llama_cpp, "only a window or chunk can be full_in_llama_cpp"),
+            (
+                self.full_in_llama_cpp && !windowed && self.kind != LayerKind::None,
+                "only a window, a chunk or a layer that keeps nothing can be full_in_llama_cpp",
+            ),
             (latent && self.latent_size == 0, "a latent layer needs latent_size"),
             (
                 !latent && [self.latent_size, self.rope_size, self.indexer_size] != [0; 3],
@@ -111,6 +115,7 @@ impl LayerRun {
                 query.k_type.row_bytes(k_elements)? + query.v_type.row_bytes(v_elements)?
             }
             LayerKind::Latent => self.latent_bytes(query)?,
+            LayerKind::None if self.full_in_llama_cpp => query.v_type.row_bytes(least_v_elements)?,
             LayerKind::State | LayerKind::None => 0,
         };
         Ok(own + u128::from(self.extra_bytes_per_token))

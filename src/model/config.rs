@@ -312,7 +312,7 @@ impl<'a> Config<'a> {
             .object("attention")?
             .ok_or_else(|| missing("attention in block_configs"))?;
         if attention.flag("no_op")? == Some(true) || attention.flag("replace_with_linear")? == Some(true) {
-            return self.layer(LayerKind::None, false);
+            return Ok(LayerRun { full_in_llama_cpp: true, ..self.layer(LayerKind::None, false)? });
         }
         if let Some(key) =
             attention.set_keys().find(|key| ["window_length", "num_sink_tokens", "mamba"].contains(key))

@@ -60,9 +60,8 @@ fn model(header: &Header) -> Result<Model> {
         keys.or("attention.shared_kv_layers", 0)?.saturating_add(keys.or("nextn_predict_layers", 0)?);
     let own_caches = architecture.own_caches.unwrap_or(count.saturating_sub(cacheless));
     let none = LayerRun { kind: LayerKind::None, ..LayerRun::default() };
-    let layers = each_layer(count, |at| {
-        Ok(if at < own_caches { keys.layer(architecture.scheme, at)? } else { None }.unwrap_or(none))
-    })?;
+    let layers =
+        each_layer(count, |at| if at < own_caches { keys.layer(architecture.scheme, at) } else { Ok(none) })?;
     Ok(Model {
         family: name.clone(),
         listed: listed.is_some(),
@@ -114,8 +113,7 @@ impl Keys<'_> {
         Error::unreadable(format!("it has no {}.{key}", self.name))
     }
 
-    /// `None` if the layer keeps nothing.
-    fn layer(&self, scheme: Scheme, at: u32) -> Result<Option<LayerRun>> {
+    fn layer(&self, scheme: Scheme, at: u32) -> Result<LayerRun> {
         const HEADS: &str = "attention.head_count";
         let heads = self.number(HEADS, Some(at))?.ok_or_else(|| self.missing(HEADS))?;
         let kv_heads = self.number("attention.head_count_kv", Some(at))?.unwrap_or(heads);
@@ -127,14 +125,16 @@ impl Keys<'_> {
             _ => false,
         };
         if is_state {
-            return self.state().map(Some);
+            return self.state();
         }
         if kv_heads == 0 {
             // Only a list can mean that some layers lack attention.
             let per_layer = [HEADS, "attention.head_count_kv"]
                 .map(|key| matches!(self.value(key), Some(Value::Numbers(_))));
             return if per_layer.contains(&true) {
-                Ok(None)
+                // Only its hybrid caches leave such a layer out.
+                let full_in_llama_cpp = !matches!(scheme, Scheme::Mamba2 | Scheme::GatedDelta);
+                Ok(LayerRun { kind: LayerKind::None, full_in_llama_cpp, ..LayerRun::default() })
             } else {
                 Err(Error::unreadable("its attention has 0 heads"))
             };
@@ -149,16 +149,16 @@ impl Keys<'_> {
             let latent_size = self.required("attention.kv_lora_rank")?.min(k_head_size);
             let indexer_size = self.or("attention.indexer.key_length", 0)?;
             let rope_size = k_head_size - latent_size;
-            return Ok(Some(LayerRun {
+            return Ok(LayerRun {
                 kind: LayerKind::Latent,
                 latent_size,
                 rope_size,
                 indexer_size,
                 ..LayerRun::default()
-            }));
+            });
         }
         let full = LayerRun { kv_heads, k_head_size, v_head_size, ..LayerRun::default() };
-        let Scheme::Windows { kind, size, period } = scheme else { return Ok(Some(full)) };
+        let Scheme::Windows { kind, size, period } = scheme else { return Ok(full) };
         const PATTERN: &str = "attention.sliding_window_pattern";
         let windowed = match self.value(PATTERN) {
             Some(Value::Numbers(_)) => self.number(PATTERN, Some(at))? != Some(0),
@@ -166,16 +166,16 @@ impl Keys<'_> {
         };
         let declared = self.or("attention.sliding_window", size)?;
         if !windowed || declared == 0 {
-            return Ok(Some(full));
+            return Ok(full);
         }
-        Ok(Some(LayerRun {
+        Ok(LayerRun {
             kind,
             // llama.cpp takes a declared chunk only as on or off.
             window_tokens: if kind == LayerKind::Chunk { size } else { declared },
             k_head_size: self.or("attention.key_length_swa", k_head_size)?,
             v_head_size: self.or("attention.value_length_swa", v_head_size)?,
             ..full
-        }))
+        })
     }
 
     fn state(&self) -> Result<LayerRun> {

@@ -198,8 +198,8 @@
 // `kind`: nothing of its own. It shares another layer's cache, or has no attention.
 #define MB_LAYER_NONE 5
 
-// `mb_layer_run.flags`: llama.cpp ignores this model's window, so `MB_LAYOUT_LLAMA_CPP` stores
-// these layers whole.
+// `mb_layer_run.flags`: llama.cpp takes these layers for full ones. `MB_LAYOUT_LLAMA_CPP` then ignores a
+// window or chunk, and without flash attention gives a V row even to `MB_LAYER_NONE`.
 #define MB_RUN_FULL_IN_LLAMA_CPP 1
 
 // Element type: 16-bit float.

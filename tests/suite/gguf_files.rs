@@ -134,3 +134,14 @@ fn a_broken_file_gets_an_error_that_names_the_cause() {
     }
     assert_fails(read(b"GGUF\0\0\0\x03"), ErrorKind::Unsupported, &["big-endian"]);
 }
+
+/// The figures are llama.cpp's own.
+#[test]
+fn without_flash_attention_a_layer_with_no_heads_still_takes_a_v_row() {
+    let model = read(&Gguf::new("deci", 4).list("attention.head_count_kv", &[8, 0, 2, 8]).header()).unwrap();
+    let mut query = membudget::KvQuery::default();
+    (query.runs, query.layout, query.sequence_tokens) = (&model.runs, membudget::Layout::LlamaCpp, 256);
+    assert_eq!(membudget::kv_budget(&query).unwrap().needed_bytes, Some(2_359_296));
+    query.no_flash_attention = true;
+    assert_eq!(membudget::kv_budget(&query).unwrap().needed_bytes, Some(3_276_800));
+}
