@@ -21,7 +21,11 @@ pub(super) fn text(file: impl Read) -> Result<String> {
     let bytes = read_at_most(file, MOST_BYTES).map_err(Error::unreadable)?;
     let source = encoding_rs::UTF_8.decode(&bytes).0;
     if !source.trim_start().starts_with('{') {
-        return Err(Error::unreadable("neither a JSON object nor a GGUF"));
+        let start: String = source.trim_start().chars().take(20).collect();
+        return Err(Error::unreadable(format!(
+            "neither a JSON object nor a GGUF: it starts {}",
+            quoted(&start)
+        )));
     }
     let mut text = String::with_capacity(source.len());
     let (mut rest, mut in_string, mut escaped, mut depth, mut members) =
