@@ -5,6 +5,7 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/membudget
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$root/target}
+export PYTHONDONTWRITEBYTECODE=1
 PATH=$PATH:/usr/sbin:/sbin
 mkdir -p "$cache"
 
@@ -32,7 +33,7 @@ once() {
         flock 9
         [ -e "$1/.complete" ] && exit
         rm -rf "$1"
-        "${@:2}" >&2 && touch "$1/.complete"
+        "${@:2}" >&2 9>&- && touch "$1/.complete"
     ) 9>"$1.lock" || die "could not make $1"
 }
 
@@ -61,6 +62,23 @@ need_python_tools() {
     venv=$cache/python-$(cksum <"$root/scripts/requirements.txt" | cut -d' ' -f1)
     once "$venv" make_venv "$venv"
     PATH=$venv/bin:$PATH
+}
+
+need_smollm2() {
+    need_python_tools
+    export SMOLLM2=$cache/smollm2/smollm2.gguf
+    once "$cache/smollm2" python "$root/tests/llama/models.py" smollm2 "$cache/smollm2"
+}
+
+make_wine_prefix() {
+    "$WINE" wineboot --init && x86_64-w64-mingw32-gcc -Wall -Wextra -Werror -shared \
+        "$root/tests/doubles/bcryptprimitives.c" -ladvapi32 -o "$WINEPREFIX/drive_c/windows/system32/bcryptprimitives.dll"
+}
+
+need_wine() {
+    need_debian gcc-mingw-w64-x86-64 wine wine64
+    export WINE=/usr/lib/wine/wine64 WINEPREFIX=$cache/wine WINEDEBUG=-all
+    once "$WINEPREFIX" make_wine_prefix
 }
 
 # A copy of the toolchain that has the standard library's source.

@@ -76,7 +76,7 @@ fi
 mount $CGMOUNT $CG || poweroff -f
 stty -F /dev/ttyS1 raw && exec 3>/dev/ttyS1
 echo "Linux $(uname -r), $guest"
-for scene in $(grep -E "^[sc]_.*(\}|# $guest)\$" /scenes.sh | cut -d'(' -f1); do
+for scene in $(grep -E "^[sc]_[^#]*(# $guest)?\$" /scenes.sh | cut -d'(' -f1); do
     case ,$only, in ,, | *,${scene#?_},*) ;; *) continue ;; esac
     [ $guest != numa ] || grep -q "^$scene().*# numa" /scenes.sh || continue
     (set -e; play $scene) >/row 2>/errors

@@ -1,0 +1,85 @@
+"""GGUF keys for each architecture. Only what bears on the cache is to scale."""
+
+Keys = dict[str, int | float | list[int] | list[bool]]
+
+
+def attention(layers: int, heads: int, kv_heads: int | list[int], size: int, v_size: int = 0) -> Keys:
+    return {
+        "block_count": layers,
+        "embedding_length": heads * size,
+        "attention.head_count": heads,
+        "attention.head_count_kv": kv_heads,
+        "attention.key_length": size,
+        "attention.value_length": v_size or size,
+    }
+
+
+def window(size: int, pattern: int | list[bool] = 0) -> Keys:
+    return {"attention.sliding_window": size} | ({"attention.sliding_window_pattern": pattern} if pattern else {})
+
+
+def state(groups: int, size: int, heads: int, head_size: int) -> Keys:
+    keys = {"group_count": groups, "state_size": size, "time_step_rank": heads, "inner_size": heads * head_size}
+    return {f"ssm.{key}": value for key, value in keys.items()} | {"ssm.conv_kernel": 4}
+
+
+EXPERTS: Keys = {"expert_count": 4, "expert_used_count": 2, "expert_feed_forward_length": 64}
+SHARED_EXPERT: Keys = EXPERTS | {"expert_shared_count": 1, "expert_shared_feed_forward_length": 64}
+SECTIONS: Keys = {"rope.dimension_sections": [11, 11, 10, 0], "rope.dimension_count": 64}
+DELTA: Keys = attention(8, 8, 2, 256) | state(16, 128, 32, 128) | SECTIONS
+LATENT: Keys = SHARED_EXPERT | {
+    "attention.q_lora_rank": 256,
+    "attention.kv_lora_rank": 512,
+    "rope.dimension_count": 64,
+    "leading_dense_block_count": 1,
+}
+MLA: Keys = {"attention.key_length_mla": 192, "attention.value_length_mla": 128}
+MAMBA: Keys = (
+    attention(6, 16, [0, 0, 2, 0, 0, 2], 128) | state(8, 128, 64, 64) | {"feed_forward_length": [0, 64, 0, 0, 64, 0]}
+)
+GEMMA_4: Keys = (
+    attention(12, 8, [4, 4, 4, 4, 4, 2] * 2, 512)
+    | window(1024, ([True] * 5 + [False]) * 2)
+    | {"attention.key_length_swa": 256, "attention.value_length_swa": 256, "embedding_length_per_layer_input": 0}
+)
+
+# The architecture is the name up to any slash.
+GEOMETRIES: dict[str, Keys] = {
+    "llama": attention(32, 32, 8, 128),
+    "llama/1": {"block_count": 4, "embedding_length": 4096, "attention.head_count": 32},
+    "llama/mixtral": attention(4, 32, 8, 128) | EXPERTS | window(4096),
+    "llama4": attention(8, 40, 8, 128) | EXPERTS | {"interleave_moe_layer_step": 1},
+    "llama4/no-chunks": attention(8, 40, 8, 128) | EXPERTS | window(0) | {"interleave_moe_layer_step": 1},
+    "mistral3": attention(6, 32, 8, 128),
+    "deci": attention(4, 32, [8, 0, 2, 8], 128) | {"attention.head_count": [32, 0, 32, 32]},
+    "qwen2": attention(6, 28, 4, 128),
+    "qwen2moe": attention(4, 16, 16, 128) | SHARED_EXPERT,
+    "qwen2vl": attention(4, 28, 4, 128) | SECTIONS | {"rope.dimension_count": 128},
+    "qwen3": attention(7, 16, 8, 128) | {"embedding_length": 1024},
+    "qwen3moe": attention(5, 64, 4, 128) | EXPERTS,
+    "qwen3vl": attention(4, 32, 8, 128) | SECTIONS | {"rope.dimension_count": 128},
+    "qwen3vlmoe": attention(4, 32, 4, 128) | EXPERTS | SECTIONS | {"rope.dimension_count": 128},
+    "qwen3next": DELTA | SHARED_EXPERT,
+    "qwen35": DELTA | {"full_attention_interval": 2},
+    "qwen35moe": DELTA | SHARED_EXPERT,
+    "gemma": attention(4, 8, 1, 256),
+    "gemma2": attention(7, 8, 4, 256),
+    "gemma3": attention(13, 8, 4, 256) | window(1024),
+    "gemma3/period": attention(13, 8, 4, 256) | window(512, 3),
+    "gemma3n": attention(30, 8, 2, 256) | window(512),
+    "gemma4": GEMMA_4,
+    "gemma4/shared": GEMMA_4 | {"attention.head_count_kv": 2, "attention.shared_kv_layers": 6},
+    "phi3": attention(4, 32, 32, 96) | window(2047),
+    "gpt2": {"block_count": 12, "embedding_length": 768, "attention.head_count": 12},
+    "falcon": attention(4, 71, 1, 64),
+    "gpt-oss": attention(6, 64, 8, 64) | EXPERTS | window(128),
+    "deepseek2": attention(5, 16, 1, 576, 512) | LATENT | MLA,
+    "deepseek2/before-mla": attention(3, 16, 16, 192, 128) | LATENT,
+    "minimax-m2": attention(4, 48, 8, 128) | EXPERTS | {"rope.dimension_count": 64, "expert_gating_func": 2},
+    "mimo2": attention(6, 64, [4, 8, 8, 8, 8, 4], 192, 128)
+    | EXPERTS
+    | window(128, [False, True, True, True, True, False])
+    | {"rope.dimension_count": 64},
+    "nemotron_h": MAMBA,
+    "nemotron_h_moe": MAMBA | SHARED_EXPERT,
+}
