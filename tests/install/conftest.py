@@ -1,0 +1,46 @@
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+
+def run(*command, cwd=None, **variables):
+    environment = os.environ | {name: str(value) for name, value in variables.items()}
+    done = subprocess.run(list(map(str, command)), cwd=cwd, env=environment, text=True, capture_output=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="session")
+def repository(tmp_path_factory):
+    """A git repository of the working tree as it stands."""
+    folder = tmp_path_factory.mktemp("repository")
+    for name in run("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT).splitlines():
+        if (ROOT / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name)
+    for command in (["init"], ["add", "."], ["-c", "user.name=test", "-c", "user.email=", "commit", "-m", "test"]):
+        run("git", *command, cwd=folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def prefix(repository, tmp_path_factory):
+    """Installed, then moved, with the source and the build gone."""
+    folder = tmp_path_factory.mktemp("prefix")
+    source = shutil.copytree(repository, folder / "source")
+    run("cmake", "-S", source, "-B", source / "build", "-DCMAKE_INSTALL_LIBDIR=lib")
+    run("cmake", "--build", source / "build")
+    run("cmake", "--install", source / "build", "--prefix", folder / "first")
+    shutil.rmtree(source)
+    return (folder / "first").rename(folder / "moved")
+
+
+@pytest.fixture(scope="session")
+def found(prefix):
+    """The variables that a user sets for a prefix outside the system's."""
+    return {"PKG_CONFIG_PATH": prefix / "lib/pkgconfig", "LD_LIBRARY_PATH": prefix / "lib"}

@@ -1,0 +1,29 @@
+"""Rust's ways in."""
+
+import json
+
+from conftest import run
+
+
+def test_cargo_install_from_git(repository, tmp_path):
+    run("cargo", "install", "--locked", "--git", repository.as_uri(), "--root", tmp_path)
+    assert json.loads(run(tmp_path / "bin/membudget", "host", "--json"))["headroom_bytes"] > 0
+
+
+def test_cargo_package(repository):
+    run("cargo", "package", "--locked", cwd=repository)
+    assert "CMakeLists.txt" in run("cargo", "package", "--list", cwd=repository)
+
+
+def test_a_dependent_can_choose_its_cuda_version_and_export_nothing_of_ours(repository, tmp_path):
+    (tmp_path / "Cargo.toml").write_text(f"""
+        package = {{ name = "plugin", edition = "2024" }}
+        lib = {{ path = "lib.rs", crate-type = ["cdylib"] }}
+        [dependencies]
+        membudget = {{ path = "{repository}", default-features = false }}
+        cudarc = {{ version = "0.19", default-features = false, features = ["cuda-12080"] }}""")
+    (tmp_path / "Cargo.lock").write_bytes((repository / "Cargo.lock").read_bytes())
+    (tmp_path / "lib.rs").write_text("""#[unsafe(no_mangle)]
+        extern "C" fn plugin() -> bool { membudget::gpu_free(&Default::default()).is_ok() }""")
+    built = json.loads(run("cargo", "build", "--message-format=json", cwd=tmp_path).splitlines()[-2])
+    assert run("nm", "-D", "--defined-only", "-j", built["filenames"][0]) == "plugin\n"
