@@ -12,7 +12,8 @@ static TREE: std::sync::Once = std::sync::Once::new();
 libfuzzer_sys::fuzz_target!(|text: &str| {
     TREE.call_once(|| {
         for card in 0..3 {
-            let file = |name, content: &str| write(&format!("sys/class/drm/card{card}/device/{name}"), content);
+            let file =
+                |name, content: &str| write(&format!("sys/class/drm/card{card}/device/{name}"), content);
             file("mem_info_vram_total", "9000");
             file("mem_info_vram_used", "1000");
             file("unique_id", &format!("d{card}"));

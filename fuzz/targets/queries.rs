@@ -47,9 +47,11 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     });
     let [which, size, out_size, stride, rest @ ..] = data else { return };
     let (query, tail) = rest.split_at(rest.len().min(usize::from(*size)));
-    let (mut query, mut out) = (sized(query, usize::from(*size).max(4)), sized(&[], usize::from(*out_size) + 100));
+    let (mut query, mut out) =
+        (sized(query, usize::from(*size).max(4)), sized(&[], usize::from(*out_size) + 100));
     let (mut runs, id, here) = (Box::<[u8]>::from(tail), [tail, b"\0"].concat(), c".".as_ptr().cast());
-    let array = [runs.len() as u32 / u32::from(*stride).max(1), u32::from(*stride)].map(u32::to_le_bytes).concat();
+    let array =
+        [runs.len() as u32 / u32::from(*stride).max(1), u32::from(*stride)].map(u32::to_le_bytes).concat();
     let (call, pointers, array_at): (Call, _, _) = match which % 4 {
         0 => (mb_host_headroom, vec![(24, here)], None),
         1 => (mb_gpu_free, vec![(16, id.as_ptr()), (24, here)], None),
@@ -64,5 +66,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let status = unsafe { call(query.as_ptr(), out.as_mut_ptr(), error.as_mut_ptr()) };
     let message = CStr::from_bytes_until_nul(&error).unwrap().to_str().unwrap();
     assert_printable(message);
-    assert!(status != MB_ERR_INTERNAL && (status == 0) == message.is_empty() && (status == 0 || out == before));
+    assert!(
+        status != MB_ERR_INTERNAL && (status == 0) == message.is_empty() && (status == 0 || out == before)
+    );
 });

@@ -1,4 +1,4 @@
-//! The library as a good guest, from C. See tests/c/guest.c.
+//! The library as a good guest, from C. See tests/c/guest.c; .ci/guest plays the scenes that need other builds.
 
 use crate::support::gpu::Rig;
 use crate::support::{source, stdout};
@@ -34,12 +34,6 @@ fn a_fork_during_any_call_never_hangs_the_child() {
 #[test]
 fn a_thousand_threads_can_each_load_call_unload_and_exit() {
     assert_eq!(scene("reloads", "0").matches("nvmlInit_v2").count(), 1);
-}
-
-#[test]
-#[cfg_attr(debug_assertions, ignore = "unoptimised frames are larger; run with --release")]
-fn a_stack_of_128_kib_is_enough() {
-    scene("small_stack", "0");
 }
 
 #[test]
