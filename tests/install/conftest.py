@@ -10,7 +10,9 @@ ROOT = Path(__file__).parents[2]
 
 def run(*command, cwd=None, **variables):
     environment = os.environ | {name: str(value) for name, value in variables.items()}
-    done = subprocess.run(list(map(str, command)), cwd=cwd, env=environment, text=True, capture_output=True)
+    done = subprocess.run(
+        list(map(str, command)), cwd=cwd, env=environment, text=True, capture_output=True, check=False
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 

@@ -82,8 +82,8 @@ for scene in $(grep -E "^[sc]_[^#]*(# $guest)?\$" /scenes.sh | cut -d'(' -f1); d
     (set -e; play $scene) >/row 2>/errors
     # shellcheck disable=SC2181 # a tested subshell would ignore `set -e`
     [ $? = 0 ] || { cat /row /errors; echo end=FAILED >/row; }
-    grep -v = /row
-    echo "$guest-${scene#?_} $(grep = /row | xargs)" >&3
+    grep -v '=' /row
+    echo "$guest-${scene#?_} $(grep '=' /row | xargs)" >&3
     reset 2>/dev/null
 done
 echo finished >&3 && exec 3>&-
