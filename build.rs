@@ -11,6 +11,14 @@ fn main() {
 
 #[cfg(feature = "ffi")]
 fn generate_header() {
+    const MB_OK: &str = "\
+// <windows.h> has this name too, also as 0, and may come before or after.
+#if !defined(MB_OK) && defined(_MSC_VER)
+#define MB_OK 0x00000000L
+#elif !defined(MB_OK)
+#define MB_OK 0
+#endif
+";
     println!("cargo:rerun-if-changed=cbindgen.toml");
     println!("cargo:rerun-if-changed=src/ffi");
     let mut config = cbindgen::Config::from_file("cbindgen.toml").expect("cbindgen.toml is valid");
@@ -24,7 +32,10 @@ fn generate_header() {
         .iter()
         .fold(cbindgen::Builder::new(), |all, topic| all.with_src(format!("src/ffi/{topic}.rs")));
     let out = std::path::PathBuf::from(std::env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
-    builder.with_config(config).generate().expect("src/ffi is valid").write_to_file(out.join("membudget.h"));
+    let mut header = Vec::new();
+    builder.with_config(config).generate().expect("src/ffi is valid").write(&mut header);
+    let header = String::from_utf8_lossy(&header).replace("#define MB_OK 0\n", MB_OK);
+    std::fs::write(out.join("membudget.h"), header).expect("OUT_DIR is writable");
 }
 
 /// Plain `rustc-link-arg`, because the `-cdylib` form would stamp dependents too.

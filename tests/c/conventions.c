@@ -3,13 +3,17 @@
 #include <stddef.h>
 #include <string.h>
 
+/* First, as in most programs: it defines an MB_OK of its own. */
+#ifdef _WIN32
+#include <windows.h>
+#endif
+
 #include "check.h"
 #include "membudget.h"
 
 #define SPAN 65536
 
 #ifdef _WIN32
-#include <windows.h>
 static char *guarded_end(void) {
     char *start = VirtualAlloc(NULL, 2 * SPAN, MEM_RESERVE, PAGE_NOACCESS);
     CHECK(start && VirtualAlloc(start, SPAN, MEM_COMMIT, PAGE_READWRITE));

@@ -26,6 +26,7 @@
 // Threads   Every call is thread-safe and reads afresh. None prints, aborts, unwinds, starts a
 //           thread, installs a handler or keeps a descriptor, though a GPU driver may. In a forked
 //           child the host and KV calls work, and a GPU call answers or fails without hanging.
+//           One exception: a call other than mb_kv_budget aborts if malloc refuses it a few KiB.
 
 #ifndef MEMBUDGET_H
 #define MEMBUDGET_H
@@ -36,7 +37,12 @@
 #define MB_ABI_VERSION 1
 
 // The call answered. See the result's `warnings`.
+// <windows.h> has this name too, also as 0, and may come before or after.
+#if !defined(MB_OK) && defined(_MSC_VER)
+#define MB_OK 0x00000000L
+#elif !defined(MB_OK)
 #define MB_OK 0
+#endif
 
 // The query is wrong: fix the call.
 #define MB_ERR_INVALID_ARGUMENT 1
