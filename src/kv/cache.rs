@@ -22,7 +22,9 @@ pub(super) struct Shape {
     pub reach: Reach,
     /// For each token, or for each sequence if a state. Never 0.
     pub bytes: u64,
+    /// In this stage.
     pub layers: u64,
+    pub model_layers: u64,
 }
 
 impl Shape {
@@ -65,9 +67,7 @@ impl Shapes {
             let run = run?;
             let next = first + u64::from(run.layers);
             let layers = next.min(end).saturating_sub(first.max(begin));
-            if layers > 0 {
-                shapes.add_run(query, &run, layers, least_v).map_err(|error| error.in_run(at))?;
-            }
+            shapes.add_run(query, &run, layers, least_v).map_err(|error| error.in_run(at))?;
             first = next;
         }
         Ok(shapes)
@@ -83,26 +83,34 @@ impl Shapes {
             _ => Reach::All,
         };
         self.has_latent |= run.kind == LayerKind::Latent;
-        self.add(reach, run.token_bytes(query, least_v)?, layers)?;
-        self.add(Reach::State, run.sequence_bytes(query)?, layers)
+        self.add(reach, run.token_bytes(query, least_v)?, layers, run.layers)?;
+        self.add(Reach::State, run.sequence_bytes(query)?, layers, run.layers)
     }
 
-    fn add(&mut self, reach: Reach, bytes: u128, layers: u64) -> Result<()> {
+    fn add(&mut self, reach: Reach, bytes: u128, layers: u64, model_layers: u32) -> Result<()> {
         let bytes = super::narrow(bytes)?;
         if bytes == 0 {
             return Ok(());
         }
-        let at =
-            self.iter().position(|shape| (shape.reach, shape.bytes) == (reach, bytes)).unwrap_or(self.count);
+        let at = self
+            .of_model()
+            .position(|shape| (shape.reach, shape.bytes) == (reach, bytes))
+            .unwrap_or(self.count);
         let shape =
             self.all.get_mut(at).ok_or(Error::invalid("more than the limit of 64 different layer shapes"))?;
-        *shape = Shape { reach, bytes, layers: shape.layers + layers };
+        let model_layers = shape.model_layers + u64::from(model_layers);
+        *shape = Shape { reach, bytes, layers: shape.layers + layers, model_layers };
         self.count = self.count.max(at + 1);
         Ok(())
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Shape> + Clone {
+    pub fn of_model(&self) -> impl Iterator<Item = &Shape> + Clone {
         self.all.iter().take(self.count)
+    }
+
+    /// This stage's.
+    pub fn iter(&self) -> impl Iterator<Item = &Shape> + Clone {
+        self.of_model().filter(|shape| shape.layers > 0)
     }
 
     pub fn bytes_per_token(&self) -> u128 {

@@ -1,4 +1,5 @@
-//! vLLM's layout: one pool of equal blocks, each spanning one group of layers.
+//! vLLM's layout: one pool of equal blocks, each spanning one group of layers. The groups are
+//! the whole model's, and a pipeline stage keeps its own layers of each.
 
 use super::KvQuery;
 use super::cache::{Allocator, MOST_SHAPES, Pool, Reach, Shape, Shapes, or_default};
@@ -9,6 +10,7 @@ struct Bucket {
     reach: Reach,
     block_tokens: u128,
     layers: u64,
+    stage_layers: u64,
 }
 
 pub(super) struct Vllm {
@@ -30,10 +32,15 @@ impl Vllm {
             batch_tokens: or_default(query.batch_tokens, 2048),
             state_blocks: if query.no_prefix_caching { 1 } else { 2 },
         };
-        let Some(first) = shapes.iter().next() else { return vllm };
-        if shapes.iter().all(|shape| shape.reach == first.reach) {
+        let Some(first) = shapes.of_model().next() else { return vllm };
+        if shapes.of_model().all(|shape| shape.reach == first.reach) {
             // One group holds every layer, whatever their sizes.
-            vllm.add(first.reach, vllm.block_tokens, 1);
+            vllm.add(Bucket {
+                reach: first.reach,
+                block_tokens: vllm.block_tokens,
+                layers: 1,
+                stage_layers: 1,
+            });
             vllm.block_bytes =
                 shapes.bytes(|reach| if reach == Reach::State { 1 } else { vllm.block_tokens });
         } else {
@@ -45,7 +52,7 @@ impl Vllm {
     /// Gives every layer one page size, then cuts the buckets into groups of equal depth.
     fn group(&mut self, shapes: &Shapes) {
         let widest = |state: bool| {
-            let of_kind = shapes.iter().filter(|shape| (shape.reach == Reach::State) == state);
+            let of_kind = shapes.of_model().filter(|shape| (shape.reach == Reach::State) == state);
             u128::from(of_kind.map(|shape| shape.bytes).max().unwrap_or(0))
         };
         let (token_bytes, state_bytes) = (widest(false).max(1), widest(true));
@@ -54,26 +61,39 @@ impl Vllm {
             let step = if shapes.has_latent { self.block_tokens.max(128) } else { self.block_tokens };
             self.block_tokens = state_bytes.div_ceil(token_bytes).next_multiple_of(step);
         }
-        for &Shape { reach, bytes, layers } in shapes.iter() {
+        for &Shape { reach, bytes, layers: stage_layers, model_layers: layers } in shapes.of_model() {
             // A narrower layer fills its page with more tokens if they divide it, else it is padded.
             let fills = reach != Reach::State && token_bytes.is_multiple_of(bytes.into());
             let ratio = if fills { token_bytes / u128::from(bytes) } else { 1 };
-            self.add(reach, self.block_tokens.saturating_mul(ratio), layers);
+            self.add(Bucket {
+                reach,
+                block_tokens: self.block_tokens.saturating_mul(ratio),
+                layers,
+                stage_layers,
+            });
         }
         let depths = self.buckets().map(|bucket| bucket.layers);
         let (least, most) = (depths.clone().min().unwrap_or(1), depths.max().unwrap_or(1));
         self.group_layers = if 2 * most < 3 * least { most } else { least };
+        // A bucket's layers are dealt to its groups in turn.
+        let depth = self.buckets().map(|bucket| bucket.stage_layers.div_ceil(self.groups(bucket))).max();
         self.block_bytes =
-            token_bytes.saturating_mul(self.block_tokens).saturating_mul(self.group_layers.into());
+            token_bytes.saturating_mul(self.block_tokens).saturating_mul(depth.unwrap_or(0).into());
     }
 
-    fn add(&mut self, reach: Reach, block_tokens: u128, layers: u64) {
+    fn add(&mut self, more: Bucket) {
         let suits = |bucket: &&mut Bucket| {
-            bucket.layers == 0 || (bucket.reach, bucket.block_tokens) == (reach, block_tokens)
+            bucket.layers == 0 || (bucket.reach, bucket.block_tokens) == (more.reach, more.block_tokens)
         };
         if let Some(bucket) = self.buckets.iter_mut().find(suits) {
-            *bucket = Bucket { reach, block_tokens, layers: bucket.layers + layers };
+            let (layers, stage_layers) =
+                (bucket.layers + more.layers, bucket.stage_layers + more.stage_layers);
+            *bucket = Bucket { layers, stage_layers, ..more };
         }
+    }
+
+    fn groups(&self, bucket: &Bucket) -> u64 {
+        bucket.layers.div_ceil(self.group_layers)
     }
 
     fn buckets(&self) -> impl Iterator<Item = &Bucket> + Clone {
@@ -92,7 +112,7 @@ impl Vllm {
                 Reach::Chunk(size) => held(size),
                 Reach::State => self.state_blocks,
             };
-            each * u128::from(bucket.layers.div_ceil(self.group_layers))
+            each * u128::from(self.groups(bucket))
         };
         self.buckets().map(blocks).sum()
     }

@@ -186,6 +186,15 @@ fn vllm_pads_groups_and_evens_out_pages() {
     assert_eq!(blocks(&[full(1, 1, 1), window(64, full(1, 2, 1))], 128), 1.0 + 3.0 + 1.0);
 }
 
+/// Qwen3.5 27B: three groups of state and one of attention, of which the stage holds six layers at most.
+#[test]
+fn vllm_groups_the_whole_model_before_it_cuts_a_stage() {
+    let runs = [qwen_state(3), full(1, 4, 256)].repeat(16);
+    let plan =
+        plan!(runs, layout: Layout::Vllm, free_bytes: 20 * GIB, sequence_tokens: 32_768, layer_end: 21);
+    assert_eq!(plan.map(|plan| (plan.needed_bytes, plan.blocks)), Ok((Some(944_111_616), Some(1114))));
+}
+
 #[test]
 fn a_run_that_contradicts_its_kind_is_an_error() {
     for (run, cause) in [

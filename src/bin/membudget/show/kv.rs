@@ -81,7 +81,9 @@ fn verdict(style: Style, budget: &Budget) -> String {
             format!("  {} {need}, {} short.\n", style.paint(31, "Does not fit:"), size(plan.shortfall_bytes))
         }
     };
-    if let Some(longest) = plan.max_sequence_tokens {
+    if plan.max_sequence_tokens == Some(0) && plan.max_sequences.unwrap_or(0) == 0 {
+        text += &format!("  No length fits {sequences} at once.\n");
+    } else if let Some(longest) = plan.max_sequence_tokens {
         let most =
             plan.max_sequences.zip(asked).map(|(most, tokens)| format!(", or {} x {tokens}", count(most)));
         text += &format!(
