@@ -19,7 +19,7 @@ pub(super) enum Scheme {
 pub(super) struct Architecture {
     pub names: &'static [&'static str],
     pub scheme: Scheme,
-    /// Layers past this one share an earlier layer's cache.
+    /// How many layers have a cache of their own, where llama.cpp does not ask the file.
     pub own_caches: Option<u32>,
 }
 
@@ -42,7 +42,8 @@ pub(super) const ARCHITECTURES: &[Architecture] = &[
     row(&["gemma3", "gemma4", "mimo2"], windows(0, 6)),
     Architecture { own_caches: Some(20), ..row(&["gemma3n"], windows(0, 5)) },
     row(&["gpt-oss"], windows(0, 2)),
-    row(&["deepseek2", "deepseek32"], Scheme::Full),
+    Architecture { own_caches: Some(u32::MAX), ..row(&["deepseek2"], Scheme::Full) },
+    row(&["deepseek32"], Scheme::Full),
     row(&["qwen3next", "qwen35", "qwen35moe"], Scheme::GatedDelta),
     row(&["nemotron_h", "nemotron_h_moe"], Scheme::Mamba2),
 ];

@@ -88,7 +88,15 @@ impl<'a> Config<'a> {
         let is_foreign = |key: &&str| shows(key, SCHEMES) && !shows(key, self.family.schemes);
         // MiniMax marks its lightning attention with 0.
         let lightning = self.keys.list::<u32>("attn_type_list")?.is_some_and(|types| types.contains(&0));
-        match self.keys.set_keys().find(is_foreign).or(lightning.then_some("attn_type_list")) {
+        let indexers = self.keys.list::<String>("indexer_types")?.unwrap_or_default();
+        let shared_indexers = indexers.iter().any(|kind| kind != "full").then_some("indexer_types");
+        match self
+            .keys
+            .set_keys()
+            .find(is_foreign)
+            .or(lightning.then_some("attn_type_list"))
+            .or(shared_indexers)
+        {
             Some(key) => Err(unmodelled(&self.name, key)),
             None => Ok(()),
         }
@@ -148,7 +156,8 @@ impl<'a> Config<'a> {
         let pattern = self.family.pattern;
         let has_state = matches!(pattern, Pattern::GatedDelta | Pattern::NemotronH);
         let kind = |name: &str| match name {
-            "full_attention" | "attention" | "indexed_attention" | "*" => Ok(LayerKind::Full),
+            "full_attention" | "attention" | "*" => Ok(LayerKind::Full),
+            "indexed_attention" | "deepseek_sparse_attention" => Ok(LayerKind::Full),
             "sliding_attention" => Ok(LayerKind::Window),
             "chunked_attention" => Ok(LayerKind::Chunk),
             "linear_attention" | "mamba" | "M" if has_state => Ok(LayerKind::State),
@@ -294,6 +303,7 @@ impl<'a> Config<'a> {
             fields.map(|(names, default)| self.or(names, default));
         let named = self.keys.string("mamba_ssm_dtype")?.or(self.keys.string("mamba_ssm_cache_dtype")?);
         let conv_type = element_type(self.dtype.as_deref()).unwrap_or_default();
+        let usual = if self.family.pattern == Pattern::NemotronH { ElementType::F32 } else { conv_type };
         Ok(LayerRun {
             kind: LayerKind::State,
             kv_heads: kv_heads?,
@@ -302,7 +312,7 @@ impl<'a> Config<'a> {
             v_head_size: v_head_size?,
             conv_kernel: conv_kernel?,
             conv_type,
-            state_type: element_type(named.as_deref()).unwrap_or(conv_type),
+            state_type: element_type(named.as_deref()).unwrap_or(usual),
             ..LayerRun::default()
         })
     }

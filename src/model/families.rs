@@ -74,8 +74,8 @@ pub(super) const FAMILIES: &[Family] = {
     &[
         Family::new(&["llama"], Full, &[]).nested(32, 4096, 32),
         Family::new(&["llama4", "llama4_text"], Chunks, &[(KV_HEADS, 8), (HEAD, 128), ("attention_chunk_size", 8192)]).nested(48, 5120, 40),
-        Family::new(&["mistral"], AllWindows, &[(KV_HEADS, 8), (WINDOW, 4096)]).nested(32, 4096, 32),
-        Family::new(&["mixtral", "ministral", "ministral3"], AllWindows, &[(KV_HEADS, 8)]),
+        Family::new(&["mistral", "ministral"], AllWindows, &[(KV_HEADS, 8), (WINDOW, 4096)]).nested(32, 4096, 32),
+        Family::new(&["mixtral", "ministral3"], AllWindows, &[(KV_HEADS, 8)]),
         Family::new(&["qwen2", "qwen2_vl", "qwen2_vl_text", "qwen2_5_vl", "qwen2_5_vl_text", "mimo"], LateWindows, &QWEN_WINDOW).nested(32, 4096, 32),
         Family::new(&["qwen2_moe"], EarlyWindows, &QWEN_WINDOW),
         Family::new(&["qwen3", "qwen3_vl_text"], LateWindows, &[(HEAD, 128), QWEN_WINDOW[0], QWEN_WINDOW[1], QWEN_WINDOW[2]]).nested(32, 4096, 32),
@@ -92,7 +92,7 @@ pub(super) const FAMILIES: &[Family] = {
             .nested(30, 2304, 8).with(&["kv_shared", "global_head_dim", "per_layer_config"]),
         Family::new(&["phi3"], AllWindows, &[]),
         Family::new(&["gpt2"], Full, &[]),
-        Family::new(&["falcon", "RefinedWeb", "RefinedWebModel"], Full, &[("multi_query", 1)]),
+        Family::new(&["falcon", "RefinedWeb", "RefinedWebModel"], Full, &[("multi_query", 1), (CONTEXT, 2048)]),
         Family::new(&["gpt_oss"], Windows, &[(KV_HEADS, 8), (HEAD, 64), (WINDOW, 128), (PERIOD, 2)]),
         Family::new(&["deepseek_v2", "deepseek_v3"], Full, &LATENT),
         Family::new(&["deepseek_v32"], Full, &[LATENT[0], LATENT[1], ("index_head_dim", 128)]),
@@ -107,10 +107,11 @@ pub(super) const FAMILIES: &[Family] = {
 /// Parts of keys that betray a cache other than ordinary attention.
 #[rustfmt::skip]
 pub(super) const SCHEMES: &[&str] = &[
-    "compress_ratio", "indexer_types", "index_topk_pattern", "sparse_attention_config", "use_cla", "kv_shared",
+    "compress_ratio", "index_topk_pattern", "sparse_attention_config", "use_cla", "kv_shared",
     "is_encoder_decoder", "add_cross_attention", "cross_attention_layers",
     "linear_attn", "linear_conv", "linear_key", "full_attention_interval", "layer_group_size", "mixer_types",
     "mamba", "ssm_", "state_size", "conv_kernel", "conv_L_cache", "lru_width", "rescale_every", "decay_low_rank",
     "hybrid_", "attn_layer_", "block_types", "layers_block_type", "block_configs",
     "swa_", "global_head_dim", "per_layer_config", "attention_other_setting",
+    "num_key_value_heads_per_layer", "attn_config", "mla_scale_",
 ];

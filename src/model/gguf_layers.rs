@@ -55,10 +55,13 @@ fn model(header: &Header) -> Result<Model> {
     }
     let architecture = listed.unwrap_or(&UNLISTED);
     let count = keys.required("block_count")?;
-    // Layers that only predict further tokens have no cache in the main context.
-    let cacheless =
-        keys.or("attention.shared_kv_layers", 0)?.saturating_add(keys.or("nextn_predict_layers", 0)?);
-    let own_caches = architecture.own_caches.unwrap_or(count.saturating_sub(cacheless));
+    let own_caches = match architecture.own_caches {
+        Some(own_caches) => own_caches,
+        // Layers that only predict further tokens have no cache in the main context.
+        None => count
+            .saturating_sub(keys.or("attention.shared_kv_layers", 0)?)
+            .saturating_sub(keys.or("nextn_predict_layers", 0)?),
+    };
     let none = LayerRun { kind: LayerKind::None, ..LayerRun::default() };
     let layers =
         each_layer(count, |at| if at < own_caches { keys.layer(architecture.scheme, at) } else { Ok(none) })?;

@@ -13,6 +13,7 @@ use crate::text::quoted;
 const MOST_BYTES: u64 = 4 << 20;
 const MOST_DEPTH: usize = 64;
 const MOST_MEMBERS: usize = 100_000;
+const MOST_SCALAR_BYTES: usize = 2048;
 /// Of a list that we use. They have an item for each layer.
 const MOST_LIST_BYTES: usize = 256 << 10;
 
@@ -94,7 +95,7 @@ impl<'a> Object<'a> {
     }
 
     pub fn string(&self, key: &str) -> Result<Option<String>> {
-        self.get(key, "a string", |text| serde_json::from_str(text).ok())
+        self.scalar(key, "a string", |text| serde_json::from_str(text).ok())
     }
 
     pub fn flag(&self, key: &str) -> Result<Option<bool>> {
@@ -104,7 +105,7 @@ impl<'a> Object<'a> {
     /// JavaScript and YAML tools turn 32 into 32.0.
     pub fn number(&self, key: &str) -> Result<Option<u32>> {
         let whole = |value: &f64| value.fract() == 0.0 && (0.0..=u32::MAX.into()).contains(value);
-        self.get(key, "a whole number from 0 to 4294967295", |text| {
+        self.scalar(key, "a whole number from 0 to 4294967295", |text| {
             text.parse().ok().filter(whole).map(|n: f64| n as u32)
         })
     }
@@ -112,6 +113,21 @@ impl<'a> Object<'a> {
     pub fn list<T: DeserializeOwned>(&self, key: &str) -> Result<Option<Vec<T>>> {
         let parse = |text: &str| (text.len() <= MOST_LIST_BYTES).then(|| serde_json::from_str(text).ok())?;
         self.get(key, "a list with an item for each layer", parse)
+    }
+
+    /// These are read again for each layer, so their length is bounded.
+    fn scalar<T>(
+        &self,
+        key: &str,
+        expected: &str,
+        parse: impl FnOnce(&str) -> Option<T>,
+    ) -> Result<Option<T>> {
+        if self.0.get(key).is_some_and(|raw| raw.get().len() > MOST_SCALAR_BYTES) {
+            return Err(Error::unreadable(format!(
+                "{key} is longer than the limit of {MOST_SCALAR_BYTES} bytes"
+            )));
+        }
+        self.get(key, expected, parse)
     }
 
     fn get<T>(

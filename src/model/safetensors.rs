@@ -29,8 +29,12 @@ pub(super) fn weights_bytes(folder: &Path, names: &[String]) -> Result<Option<u6
     } else if has(INDEX) {
         with_file(&folder.join(INDEX), |file| indexed_shards(file_bytes(file)?, file))?
     } else if let Some(shard) = files.iter().find_map(|name| Shard::of(name)) {
-        (1..=shard.count.min(MOST_SHARDS + 1)).map(|number| shard.name(number)).collect()
-    } else if let [only] = files.as_slice() {
+        // gpt-oss numbers its shards from 0.
+        let first = u32::from(!has(&shard.name(0)));
+        (first..=shard.count.min(MOST_SHARDS + 1)).map(|number| shard.name(number)).collect()
+    } else if let ([only], false) =
+        (files.as_slice(), names.iter().any(|name| name.starts_with("pytorch_model")))
+    {
         BTreeSet::from([(*only).clone()])
     } else {
         return Ok(None);

@@ -50,7 +50,7 @@ def planned(model, cases):
 def test_the_cache_of_each_family(name, tmp_path):
     model = tmp_path / "model.gguf"
     models.metadata_only(model, name.split("/")[0], GEOMETRIES[name])
-    cases = list(settings(name, 15, 40_000, one_type=name == "deepseek2"))
+    cases = list(settings(name, 15, 40_000, one_type=name in ("deepseek2", "deepseek2/nextn")))
     assert {case: needed_bytes(model, *case) for case in cases} == planned(model, cases)
     assert budget(model)["warnings"] == ["weights_unknown"]
 

@@ -57,6 +57,7 @@ fn heads_and_their_sizes_follow_each_familys_keys() {
 fn windows_apply_only_where_the_family_uses_them() {
     let (gqa, mha) = (6 * 8 * 256, 6 * 32 * 256);
     assert!(assert_reads("mistral", json!({}), "WWWWWW", 4096, gqa).runs[0].full_in_llama_cpp);
+    assert_reads("ministral", json!({}), "WWWWWW", 4096, gqa);
     assert_reads("mistral", json!({"sliding_window": null}), "FFFFFF", 0, gqa);
     assert_reads("mixtral", json!({}), "FFFFFF", 0, gqa);
     assert_reads("phi3", json!({"sliding_window": 2047}), "WWWWWW", 2047, mha);
@@ -116,6 +117,9 @@ fn window_and_full_layers_can_have_their_own_heads() {
 #[test]
 fn latent_models_ignore_their_kv_heads() {
     assert_reads("deepseek_v3", json!({"num_key_value_heads": 128, "v_head_dim": 128}), "LLLLLL", 0, 6 * 576);
+    let resaved =
+        json!({"layer_types": vec!["deepseek_sparse_attention"; 6], "indexer_types": vec!["full"; 6]});
+    assert_reads("deepseek_v32", resaved, "LLLLLL", 0, 6 * (576 + 66));
     assert_eq!(
         assert_reads("deepseek_v32", json!({}), "LLLLLL", 0, 6 * (576 + 66)).runs[0].indexer_size,
         128
@@ -124,7 +128,8 @@ fn latent_models_ignore_their_kv_heads() {
 
 #[test]
 fn nemotrons_have_layers_without_attention() {
-    let hybrid = json!({"hybrid_override_pattern": "M-*EM*", "mamba_num_heads": 64, "torch_dtype": "bfloat16", "mamba_ssm_cache_dtype": "float32"});
+    let hybrid =
+        json!({"hybrid_override_pattern": "M-*EM*", "mamba_num_heads": 64, "torch_dtype": "bfloat16"});
     let state = assert_reads("nemotron_h", hybrid, "SNFNSF", 0, 2 * 8 * 256).runs[0];
     assert_eq!([state.kv_heads, state.k_head_size, state.state_heads, state.v_head_size], [8, 128, 64, 64]);
     assert_eq!((state.conv_type, state.state_type), (ElementType::Bf16, ElementType::F32));
@@ -154,6 +159,9 @@ fn a_cache_that_is_not_modelled_is_refused_by_name() {
         ("deepseek_v4", json!({"compress_ratios": [4, 128]}), "compress_ratios"),
         ("deepseek_v32", json!({"indexer_types": ["full", "shared"]}), "indexer_types"),
         ("kimi_linear", json!({"linear_attn_config": {"head_dim": 128}}), "linear_attn_config"),
+        ("dbrx", json!({"attn_config": {"kv_n_heads": 8}}), "attn_config"),
+        ("longcat_flash", json!({"mla_scale_kv_lora": true}), "mla_scale_kv_lora"),
+        ("deci", json!({"num_key_value_heads_per_layer": [4, 2]}), "num_key_value_heads_per_layer"),
         ("jamba", json!({"mamba_d_state": 16}), "mamba_d_state"),
         ("minimax", json!({"attn_type_list": [0, 1]}), "attn_type_list"),
         ("lfm2", json!({"layer_types": ["conv"]}), "conv"),

@@ -25,6 +25,8 @@ fn each_architecture_has_the_layers_that_llama_cpp_gives_it() {
     for (gguf, layers) in [
         (six("llama"), "FFFFFF"),
         (six("phi3"), "FFFFFF"),
+        (six("gemma3n").raw("gemma3n.attention.shared_kv_layers", 6, &10_f32.to_le_bytes()), "WWWWFW"),
+        (six("deepseek2").numbers(&[("nextn_predict_layers", 1)]), "FFFFFF"),
         (six("llama4"), "CCCFCC"),
         (six("llama4").numbers(&[("attention.sliding_window", 0)]), "FFFFFF"),
         (six("gemma2"), "WFWFWF"),

@@ -62,6 +62,7 @@ fn absurd_model_files_are_refused() {
         ("nested.gguf", Gguf::default().raw("x", 9, &array(9, 1, &[]).repeat(100_000)).header()),
         ("layers.gguf", Gguf::new("llama", u32::MAX).header()),
         ("nested.json", format!(r#"{{"a":{}"#, "[".repeat(1_000_000)).into_bytes()),
+        ("number.json", format!(r#"{{"n_layer":8.{}}}"#, "0".repeat(1_000_000)).into_bytes()),
         ("keys.json", format!(r#"{{{}"a":0}}"#, r#""a":0,"#.repeat(200_000)).into_bytes()),
     ] {
         let path = folder.write(name, bytes);

@@ -96,3 +96,20 @@ fn a_broken_shard_gets_an_error_that_names_the_cause() {
 fn a_folder_without_a_model_says_so() {
     assert_fails(read_model(Folder::new().path()), ErrorKind::Unreadable, &["no config.json"]);
 }
+
+#[test]
+fn shards_can_be_numbered_from_zero() {
+    let folder = with_config();
+    for name in ["model-00000-of-00002.safetensors", SHARDS[0], SHARDS[1]] {
+        folder.write(name, tensors(&[10]));
+    }
+    assert_eq!(weights(&folder), Some(30));
+}
+
+#[test]
+fn a_stray_safetensors_beside_pickled_weights_is_not_the_model() {
+    let folder = with_config();
+    folder.write("pytorch_model.bin", "weights");
+    folder.write("value_head.safetensors", tensors(&[10]));
+    assert_eq!(weights(&folder), None);
+}
