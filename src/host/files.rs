@@ -7,6 +7,8 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
+use once_cell::race::OnceBool;
+
 use crate::error::{Error, ErrorKind, Result};
 use crate::fs::{open_regular, read_at_most, too_large};
 use crate::text::quoted;
@@ -63,6 +65,13 @@ impl<'a> Files<'a> {
 
     pub fn is_replay(&self) -> bool {
         self.root.is_some()
+    }
+
+    /// Once the main thread has exited, `/proc/self` describes a zombie with no mounts and no memory.
+    pub fn own(&self, name: &str) -> String {
+        static HAS_THREADS: OnceBool = OnceBool::new();
+        let by_thread = self.is_direct() && HAS_THREADS.get_or_init(|| self.exists("/proc/thread-self"));
+        [if by_thread { "/proc/thread-self/" } else { "/proc/self/" }, name].concat()
     }
 
     /// Parses a text file. `None` means that it is absent; any other failure is an error.

@@ -13,20 +13,18 @@ pub(super) fn shielded_bytes(levels: &[Level], room_bytes: u64) -> u64 {
         .iter()
         .map(|(min, usage)| min.saturating_sub(pinned_bytes(usage)).min(cache_bytes(usage)))
         .fold(0, u64::saturating_add);
-    let room_bytes = room_bytes.saturating_sub(others);
-    let own = match inner.first() {
-        Some(Level { min_bytes: min @ 1.., usage: Some(usage), .. }) => {
-            // A branch that grows past its minimum loses the protection for its own cache.
-            let could_grow_to = pinned_bytes(usage).saturating_add(room_bytes);
-            if min.saturating_add(DRIFT_BYTES) >= could_grow_to {
-                cache_bytes(usage)
-            } else {
-                shielded_bytes(inner, room_bytes).min(*min)
-            }
-        }
-        _ => 0,
-    };
-    others.saturating_add(own)
+    others.saturating_add(own_shielded_bytes(inner, room_bytes.saturating_sub(others)))
+}
+
+/// The cache shielded in the process's own branch, from a bound above `levels[0]`.
+pub(super) fn own_shielded_bytes(levels: &[Level], room_bytes: u64) -> u64 {
+    let Some(Level { min_bytes: min @ 1.., usage: Some(usage), .. }) = levels.first() else { return 0 };
+    // A branch that grows past its minimum loses the protection for its own cache.
+    if min.saturating_add(DRIFT_BYTES) >= pinned_bytes(usage).saturating_add(room_bytes) {
+        cache_bytes(usage)
+    } else {
+        shielded_bytes(levels, room_bytes).min(*min)
+    }
 }
 
 fn cache_bytes(usage: &Usage) -> u64 {

@@ -8,6 +8,7 @@ pub(crate) struct Reading {
     /// ZFS ARC above its floor.
     pub arc_bytes: u64,
     pub cgroups: Cgroups,
+    /// Read only where no cgroup shows a limit.
     pub slurm_bytes: Option<u64>,
     /// Empty unless some node is off limits or movable-only.
     pub nodes: Vec<Node>,

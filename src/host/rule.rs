@@ -1,6 +1,6 @@
 //! Turns a reading into headroom. Pure, and the same on every OS.
 
-use super::protection::shielded_bytes;
+use super::protection::{own_shielded_bytes, shielded_bytes};
 use super::reading::{Cache, Commit, Counter, Level, Memory, Node, Reading, Usage};
 use super::{Bound, HostInfo, HostQuery, Limit};
 use crate::warning::{Warning, Warnings};
@@ -12,7 +12,9 @@ const PROTECTED: &str = "cache under memory.min";
 pub(super) fn decide(reading: &Reading, query: &HostQuery) -> HostInfo {
     let Reading { memory, cgroups, .. } = reading;
     let available = available_bytes(memory);
-    let protected = shielded_bytes(&cgroups.levels, available);
+    // Inside a container, the outermost level is itself a branch of the machine.
+    let protected =
+        shielded_bytes(&cgroups.levels, available).max(own_shielded_bytes(&cgroups.levels, available));
     let host = host_bound(reading, protected);
     let mut tightest = (host.kind, host.headroom_bytes);
 
@@ -22,7 +24,8 @@ pub(super) fn decide(reading: &Reading, query: &HostQuery) -> HostInfo {
         bounds.extend(level_bounds(reading, at, level));
     }
     let unlimited = !cgroups.levels.iter().any(Level::is_limited) && query.limit_bytes == 0;
-    let slurm_bytes = reading.slurm_bytes.filter(|_| unlimited);
+    let slurm_bytes =
+        reading.slurm_bytes.filter(|slurm| query.limit_bytes == 0 || *slurm < query.limit_bytes);
     bounds.extend(slurm_bytes.map(|limit| slurm_bound(reading, limit)));
     bounds.extend((query.limit_bytes != 0).then(|| caller_bound(reading, query.limit_bytes)));
     bounds.extend(reading.commit.as_ref().map(commit_bound));

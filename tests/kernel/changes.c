@@ -1,4 +1,4 @@
-/* The machine changes under a process that has already called. Usage: changes moved|removed|mounts,
+/* The machine changes under a process that has already called. Usage: changes moved|removed|mounts|hidden|orphan,
  * from the cgroup a/leaf. */
 #include "guest.h"
 
@@ -95,8 +95,33 @@ static void mounts(void) {
     CHECK(reads_in_warm_calls("many") == few);
 }
 
+/* The mount is under another filesystem at the first call, and not at a later one. */
+static void hidden(void) {
+    CHECK(!unshare(CLONE_NEWNS) && !mount("mask", getenv("CG"), "tmpfs", 0, NULL));
+    CHECK(read_host().warnings == MB_WARN_CGROUP_NOT_FOUND);
+    CHECK(!umount(getenv("CG")) && !sleep(1) && is_limited_to(256));
+}
+
+static void *outlive(void *main_thread) {
+    CHECK(!pthread_join((pthread_t)main_thread, NULL) && !sleep(1) && is_limited_to(256));
+    exit(0);
+}
+
+/* The first call comes after the main thread has gone. */
+static void orphan(void) {
+    pthread_t worker;
+    CHECK(!pthread_create(&worker, NULL, outlive, (void *)pthread_self()));
+    pthread_exit(NULL);
+}
+
 int main(int argc, char **argv) {
+#define SCENE(name) \
+    if (!strcmp(argv[1], #name)) return name(), 0
     CHECK(in_guest() && argc == 2 && !chdir(getenv("CG")) && !chdir("a"));
-    (!strcmp(argv[1], "moved") ? moved : !strcmp(argv[1], "removed") ? removed : mounts)();
-    return 0;
+    SCENE(moved);
+    SCENE(removed);
+    SCENE(mounts);
+    SCENE(hidden);
+    SCENE(orphan);
+    CHECK(!"a known scene");
 }

@@ -58,6 +58,7 @@ s_host()            { LIMIT=$(meminfo MemTotal) ALLOW=moving; }
 s_host_cache()      { s_host; cache a/leaf 384; }
 s_host_dirty()      { s_host; dirty /slow; }
 s_host_min()        { s_host; cache a/sib 384; echo 256M | tee $CG/a/memory.min >$CG/a/sib/memory.min; } # v2
+s_host_own_min()    { s_host; cache a/leaf 256; echo max | tee $CG/a/memory.min >$CG/a/leaf/memory.min; namespace; } # v2
 s_host_madv()       { s_host; on a/sib neighbour hold free,reuse 256; }
 s_host_swap()       { swap; s_host_cache; }
 s_overcommit()      { sysctl -qw vm.overcommit_memory=2; LIMIT=$(meminfo CommitLimit) ALLOW=moving; }
@@ -71,5 +72,7 @@ c_lock_all()        { limit a/leaf 256; cache a/leaf 384; on a/leaf engine lock 
 c_lock_all_host()   { cache a/leaf 384; on a/leaf engine lock 500; }
 c_moved()           { limit a/leaf 256; limit a/sib 128; on a/leaf changes moved; }
 c_removed()         { on a/leaf changes removed; }
+c_hidden_mount()    { limit a/leaf 256; on a/leaf changes hidden; }
+c_main_exits()      { limit a/leaf 256; on a/leaf changes orphan; }
 c_many_mounts()     { limit a/leaf 256; on a/leaf changes mounts; }
 c_movable_node()    { [ $(($(meminfo MemAvailable) - $(headroom) >> 20)) -ge 250 ]; membudget host | grep -q movable-only; } # numa

@@ -47,8 +47,10 @@ fn the_ancestors_of_a_group_that_cannot_be_found_still_bind() {
 }
 
 #[test]
-fn a_kernel_without_cgroups_has_no_limit() {
-    assert_eq!(list(machine().remove("proc/self/cgroup").assert_room(50.0).warnings), []);
+fn no_membership_is_no_limit_only_where_no_cgroup_is_mounted() {
+    let machine = machine();
+    assert_eq!(list(machine.remove("proc/self/cgroup").read().warnings), [Warning::CgroupNotFound]);
+    assert_eq!(list(machine.remove("proc/self/mountinfo").assert_room(50.0).warnings), []);
 }
 
 #[test]
@@ -106,7 +108,7 @@ fn what_cannot_be_read_is_an_error_that_names_the_file() {
     let no_usage = machine().v2("", EIGHT).remove("sys/fs/cgroup/memory.current").try_read();
     assert_fails(no_usage, ErrorKind::Unreadable, &["memory.current"]);
     assert_fails(
-        machine().environ("SLURM_MEM_PER_NODE=4G").try_read(),
+        machine().environ("SLURM_MEM_PER_NODE=plenty").try_read(),
         ErrorKind::Unreadable,
         &["SLURM_MEM_PER_NODE"],
     );

@@ -142,6 +142,14 @@ fn our_own_memory_min_shields_only_if_we_cannot_outgrow_it() {
 }
 
 #[test]
+fn a_containers_own_memory_min_shields_its_cache_from_the_host() {
+    let rows =
+        [("memory.max", 32.0), ("memory.min", 32.0), ("memory.current", 10.0), ("inactive_file", 10.0)];
+    Machine::new(64.0, 20.0).member("0::/c").v2("c", &rows).assert_room(10.0);
+    Machine::new(64.0, 20.0).v2("", &rows).assert_room(10.0);
+}
+
+#[test]
 fn kubernetes_requests_shield_other_pods_cache_from_the_host() {
     let machine = Machine::new(64.0, 40.0);
     machine.member("0::/kubepods/ours").v2("kubepods/ours", &[]);
@@ -203,12 +211,25 @@ fn only_a_namespace_without_a_limit_may_hide_one() {
 fn slurms_variables_stand_in_only_where_no_limit_is_visible() {
     let machine = Machine::new(512.0, 480.0);
     machine.v2("", &[("memory.current", 1.0)]);
-    for variables in ["SLURM_MEM_PER_NODE=4096", "A=1 SLURM_MEM_PER_CPU=1024 SLURM_CPUS_ON_NODE=4"] {
+    for variables in [
+        "SLURM_MEM_PER_NODE=4096",
+        "SLURM_MEM_PER_NODE=4gb",
+        "A=1 SLURM_MEM_PER_CPU=1024 SLURM_CPUS_ON_NODE=4",
+    ] {
         let host = machine.environ(variables).assert_room(3.0);
         assert_eq!((host.limited_by, list(host.warnings)), (Limit::Slurm, vec![Warning::SlurmLimitAssumed]));
     }
     machine.environ("SLURM_MEM_PER_NODE=0").assert_room(480.0);
     machine.environ("SLURM_MEM_PER_NODE=4096").v2("", &[("memory.max", 16.0)]).assert_room(16.0);
+}
+
+#[test]
+fn a_looser_limit_from_the_caller_does_not_lift_slurms() {
+    let machine = Machine::new(512.0, 480.0);
+    machine.environ("SLURM_MEM_PER_NODE=4096").v2("", &[("memory.current", 1.0)]);
+    let ask = |limit| machine.ask(build!(HostQuery { limit_bytes: limit * GIB })).unwrap();
+    assert_allowance(ask(100).headroom_bytes, 3.0);
+    assert_eq!((ask(4).limited_by, list(ask(4).warnings)), (Limit::Caller, vec![]));
 }
 
 #[test]

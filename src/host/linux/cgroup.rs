@@ -59,7 +59,7 @@ pub(super) fn read(
     loop {
         let Some(member) = mountinfo::member(files)? else {
             wants_all_usage(&[])?;
-            return Ok(Cgroups::default());
+            return Ok(Cgroups { lost: !mountinfo::mounts(files)?.is_empty(), ..Cgroups::default() });
         };
         let location = Location::find(files, member, attempt > 0)?;
         let mut reader = Reader::new(files, &location);
@@ -145,7 +145,7 @@ impl<'a> Reader<'a> {
         let mut levels = std::mem::take(&mut self.levels);
         let groups = &self.location.groups;
         // `memory.min` matters below a bound, the machine's included, and below a protected branch.
-        let mut parent_cares = false;
+        let mut parent_cares = !self.is_v1() && !self.location.starts_at_root;
         for (at, (level, (folder, _))) in levels.iter_mut().zip(groups).enumerate() {
             if parent_cares {
                 level.min_bytes = self.min_bytes(folder)?;

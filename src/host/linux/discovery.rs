@@ -3,6 +3,7 @@
 
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, RwLock};
+use std::time::{Duration, Instant};
 
 use once_cell::race::OnceBox;
 
@@ -13,6 +14,8 @@ use crate::host::files::Files;
 use crate::text::printable;
 
 const MOST_LEVELS: usize = 256;
+/// A group that was not found may be mounted later, but each search reads every mount.
+const RETRY: Duration = Duration::from_secs(1);
 
 /// Where a member's groups can be read.
 #[derive(Debug)]
@@ -23,6 +26,7 @@ pub(super) struct Location {
     /// The last group is the process's own.
     pub complete: bool,
     pub starts_at_root: bool,
+    searched: Instant,
 }
 
 static LOCATION: RwLock<Option<Arc<Location>>> = RwLock::new(None);
@@ -31,7 +35,8 @@ impl Location {
     /// Keyed by membership, which a move or a new namespace changes. `afresh` is for a remount.
     pub fn find(files: &Files, member: Member, afresh: bool) -> Result<Arc<Self>> {
         let kept = LOCATION.try_read().ok().and_then(|kept| kept.clone());
-        if let Some(kept) = kept.filter(|kept| files.is_direct() && !afresh && kept.member == member) {
+        let holds = |kept: &Self| kept.member == member && (kept.complete || kept.searched.elapsed() < RETRY);
+        if let Some(kept) = kept.filter(|kept| files.is_direct() && !afresh && holds(kept)) {
             return Ok(kept);
         }
         let found = Arc::new(Self::search(files, member)?);
@@ -49,7 +54,9 @@ impl Location {
             return Err(files.blame("/proc/self/cgroup", cause));
         }
         let mut mounts = mountinfo::mounts(files)?;
-        mounts.retain(|mount| mount.version == member.version);
+        // A mount can be hidden under another filesystem.
+        let shows = |mount: &Mount| files.is_replay() || files.exists(mount.point.join("cgroup.procs"));
+        mounts.retain(|mount| mount.version == member.version && shows(mount));
         // The mount nearest the root shows the most ancestors.
         mounts.sort_by_key(|mount| mount.root.components().count());
         let (mut groups, mut complete) = (Vec::new(), false);
@@ -71,7 +78,7 @@ impl Location {
                 !["cgroup.type", "memory.max", "memory.current"].iter().any(|f| files.exists(top.join(f)))
             }
         });
-        Ok(Self { member, groups, complete, starts_at_root })
+        Ok(Self { member, groups, complete, starts_at_root, searched: Instant::now() })
     }
 }
 

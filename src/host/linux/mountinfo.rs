@@ -28,7 +28,17 @@ pub(super) struct Mount {
 
 /// On a hybrid host the v1 hierarchy that lists `memory` is the one in force.
 pub(super) fn member(files: &Files) -> Result<Option<Member>> {
-    let path = Path::new("/proc/self/cgroup");
+    // The shorter path is quicker, but v1 shows an exited main thread in the root group.
+    match read_member(files, "/proc/self/cgroup")? {
+        Some(Member { version: Version::V1, path }) if path == Path::new("/") => {
+            read_member(files, &files.own("cgroup"))
+        }
+        member => Ok(member),
+    }
+}
+
+fn read_member(files: &Files, path: &str) -> Result<Option<Member>> {
+    let path = Path::new(path);
     let member = files.parse_bytes(path, |text| {
         let members = lines(text).filter_map(|line| Some((line, parse_member(line)?)));
         let member = members.min_by_key(|(_, (version, _))| *version != Version::V1);
@@ -41,7 +51,7 @@ pub(super) fn member(files: &Files) -> Result<Option<Member>> {
 
 /// Mounts that can hold the memory controller, the latest first, less those mounted over.
 pub(super) fn mounts(files: &Files) -> Result<Vec<Mount>> {
-    let text = files.records("/proc/self/mountinfo", b'\n', |line| parse_mount(line).is_some())?;
+    let text = files.records(&files.own("mountinfo"), b'\n', |line| parse_mount(line).is_some())?;
     let mounts = lines(text.as_deref().unwrap_or_default()).rev().filter_map(parse_mount);
     let mut points = std::collections::BTreeSet::new();
     Ok(mounts.filter(|mount| points.insert(mount.point.clone())).collect())

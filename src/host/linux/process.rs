@@ -36,7 +36,7 @@ pub(super) fn allowed_nodes(files: &Files) -> Result<Option<Vec<u64>>> {
 }
 
 fn status_lines(files: &Files) -> Result<String> {
-    files.lines(STATUS, &["VmSize:", "VmData:", "RssAnon:", "Mems_allowed_list:"])
+    files.lines(&files.own("status"), &["VmSize:", "VmData:", "RssAnon:", "Mems_allowed_list:"])
 }
 
 pub(super) fn rlimits(files: &Files) -> Result<Vec<Counter>> {
@@ -71,21 +71,29 @@ fn rlimits_from_file(files: &Files) -> Result<[Rlimit; 2]> {
     Ok(limits)
 }
 
-/// The job's memory on this node. Slurm writes MiB, and 0 for all of it.
+/// The job's memory on this node. Slurm writes MiB, and 0 for all of it; users may set a unit.
 pub(super) fn slurm_limit_bytes(files: &Files) -> Result<Option<u64>> {
-    let read = |name: &str| {
+    let read = |name: &str, parse: fn(&str) -> Result<u64>| {
         let value = files.variable(name)?.filter(|value| !value.is_empty());
         value
-            .map(|value| number(&value))
+            .map(|value| parse(&value))
             .transpose()
             .map_err(|error| Error::unreadable(format!("{name}: {error}")))
     };
-    let mebibytes = match read("SLURM_MEM_PER_NODE")? {
+    let bytes = match read("SLURM_MEM_PER_NODE", slurm_size)? {
         Some(per_node) => Some(per_node),
-        None => match read("SLURM_MEM_PER_CPU")? {
-            Some(per_cpu) => read("SLURM_CPUS_ON_NODE")?.map(|cpus| per_cpu.saturating_mul(cpus)),
+        None => match read("SLURM_MEM_PER_CPU", slurm_size)? {
+            Some(per_cpu) => read("SLURM_CPUS_ON_NODE", number)?.map(|cpus| per_cpu.saturating_mul(cpus)),
             None => None,
         },
     };
-    Ok(mebibytes.filter(|size| *size != 0).map(|size| size.saturating_mul(1 << 20)))
+    Ok(bytes.filter(|bytes| *bytes != 0))
+}
+
+fn slurm_size(text: &str) -> Result<u64> {
+    let upper = text.trim().to_ascii_uppercase();
+    let units = [('K', 10), ('M', 20), ('G', 30), ('T', 40)];
+    let with_unit = |(unit, shift)| Some((upper.trim_end_matches('B').strip_suffix(unit)?, shift));
+    let (digits, shift) = units.into_iter().find_map(with_unit).unwrap_or((text, 20));
+    Ok(number(digits)?.saturating_mul(1 << shift))
 }
