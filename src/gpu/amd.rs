@@ -19,7 +19,7 @@ const APU_TARGETS: [u64; 14] = [
 #[derive(Clone, Default)]
 struct Card {
     identity: Identity,
-    /// `None` for a compute partition, which has no counters of its own.
+    /// `None` for a compute partition or a card cut into them: the counters are the whole card's.
     folder: Option<PathBuf>,
     apu: bool,
 }
@@ -56,7 +56,7 @@ pub(super) fn touch_files(files: &Files) {
 
 fn memory(files: &Files, folder: Option<&Path>) -> Result<Reading> {
     let folder =
-        folder.ok_or_else(|| Error::unreadable("amdgpu has no memory counters for this partition"))?;
+        folder.ok_or_else(|| Error::unreadable("amdgpu has no memory counters for a compute partition"))?;
     let counter = |name| files.number(folder.join(name))?.ok_or_else(|| files.missing(folder.join(name)));
     let (total_bytes, used_bytes) = (counter("mem_info_vram_total")?, counter("mem_info_vram_used")?);
     Ok(Reading::Memory { free_bytes: total_bytes.saturating_sub(used_bytes), total_bytes })
@@ -105,7 +105,7 @@ fn numbered(files: &Files, parent: &str, prefix: &str) -> Result<Vec<(u32, PathB
 }
 
 fn describe(files: &Files, folder: PathBuf) -> Result<Card> {
-    // Many cards lack these two, and a sleeping one can refuse them.
+    // Many cards lack these files, and a sleeping one can refuse them.
     let line = |name| files.parse(folder.join(name), |text| Ok(printable(text.trim()))).ok().flatten();
     let line = |name| line(name).filter(|text: &String| !text.is_empty());
     let address =
@@ -115,7 +115,8 @@ fn describe(files: &Files, folder: PathBuf) -> Result<Card> {
         name: line("product_name"),
         pci: files.parse(folder.join("uevent"), address)?.flatten(),
     };
-    Ok(Card { identity, folder: Some(folder), apu: false })
+    let is_whole = line("current_compute_partition").is_none_or(|mode| mode == "SPX");
+    Ok(Card { identity, folder: is_whole.then_some(folder), apu: false })
 }
 
 /// HIP filters what ROCr leaves, and reads CUDA's variable where its own is unset.

@@ -10,11 +10,12 @@ use once_cell::sync::OnceCell;
 use super::identity::{Identity, Pci};
 use super::library;
 use super::rule::Reading;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::text::printable;
 
 const NOT_INITIALIZED: c_int = CUresult::CUDA_ERROR_NOT_INITIALIZED as c_int;
 const NO_DEVICE: c_int = CUresult::CUDA_ERROR_NO_DEVICE as c_int;
+const STUB: c_int = CUresult::CUDA_ERROR_STUB_LIBRARY as c_int;
 const MOST_DEVICES: c_int = 1024;
 
 macro_rules! driver_calls {
@@ -63,7 +64,9 @@ struct Fault(&'static str, Option<c_int>);
 impl From<Fault> for Error {
     fn from(Fault(call, code): Fault) -> Self {
         match code {
-            Some(34) => Self::unreadable("the CUDA library is the toolkit's stub, not a driver"),
+            Some(STUB) => {
+                Self::new(ErrorKind::NoDevice, "the CUDA library is the toolkit's stub, not a driver")
+            }
             Some(code) => Self::unreadable(format!("{call} gave CUDA error {code}")),
             None => Self::unreadable(format!("the CUDA driver has no {call}")),
         }
@@ -94,14 +97,22 @@ pub(super) struct Cuda {
     pub devices: std::borrow::Cow<'static, [CudaDevice]>,
 }
 
+pub(super) enum State {
+    /// Not loaded, or it has no device.
+    Absent,
+    /// Loaded, but the process has not initialised it and we may not.
+    Idle,
+    Failed(Error),
+    Ready(Cuda),
+}
+
 impl Cuda {
-    /// `None` if the process has not initialised CUDA and we may not, or there is nothing to initialise.
-    pub fn open(may_init: bool) -> Result<Option<Self>> {
+    pub fn open(may_init: bool) -> State {
         static CALLS: OnceCell<Calls> = OnceCell::new();
         static DEVICES: OnceCell<Vec<CudaDevice>> = OnceCell::new();
         let Ok(calls) = CALLS.get_or_try_init(|| library::cuda(may_init).map(Calls::resolve).ok_or(()))
         else {
-            return Ok(None);
+            return State::Absent;
         };
         let mut count = 0;
         // Asked every time: a forked child inherits the devices, but not the initialisation.
@@ -110,9 +121,10 @@ impl Cuda {
             counted = call!(calls, cuInit(0)).and_then(|()| call!(calls, cuDeviceGetCount(&mut count)));
         }
         match counted {
-            Err(Fault(_, Some(NO_DEVICE))) => return Ok(None),
-            Err(Fault(_, Some(NOT_INITIALIZED))) if !may_init => return Ok(None),
-            counted => counted?,
+            Err(Fault(_, Some(NO_DEVICE))) => return State::Absent,
+            Err(Fault(_, Some(NOT_INITIALIZED))) if !may_init => return State::Idle,
+            Err(fault) => return State::Failed(fault.into()),
+            Ok(()) => {}
         }
         // The list is fixed at initialisation. One with gaps is not kept, as the next try may fill them.
         let devices = DEVICES.get_or_try_init(|| {
@@ -124,7 +136,7 @@ impl Cuda {
                 Err(devices)
             }
         });
-        Ok(Some(Self { calls, devices: devices.map_or_else(Into::into, Into::into) }))
+        State::Ready(Self { calls, devices: devices.map_or_else(Into::into, Into::into) })
     }
 
     /// The device of the calling thread's current context.

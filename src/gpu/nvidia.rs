@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::GpuQuery;
-use super::cuda::{Cuda, CudaDevice};
+use super::cuda::{Cuda, CudaDevice, State};
 use super::fork::InDriver;
 use super::nvml::Nvml;
 use super::rule::{Reading, Readings};
@@ -30,7 +30,7 @@ impl From<Error> for Miss {
 }
 
 pub(super) struct Nvidia {
-    cuda: Result<Option<Cuda>, Error>,
+    cuda: State,
     _guard: InDriver,
 }
 
@@ -41,7 +41,7 @@ impl Nvidia {
     }
 
     pub fn count(&self) -> Result<u32, Miss> {
-        if let Ok(Some(cuda)) = &self.cuda {
+        if let State::Ready(cuda) = &self.cuda {
             return Ok(cuda.devices.len() as u32);
         }
         Ok(Visible::new(&self.cards()?, &variables())?.devices.len() as u32)
@@ -49,7 +49,7 @@ impl Nvidia {
 
     pub fn read(&self, wanted: &Wanted, wddm: bool, read_both: bool) -> Result<Readings, Miss> {
         let mut readings = match &self.cuda {
-            Ok(Some(cuda)) => match read_cuda(cuda, wanted) {
+            State::Ready(cuda) => match read_cuda(cuda, wanted) {
                 // An id can name a card that is hidden from CUDA, or one that holds a MIG instance.
                 Err(error) if wanted.is_id() && error.kind() == ErrorKind::NoDevice => self
                     .without_cuda(wanted)
@@ -68,7 +68,7 @@ impl Nvidia {
 
     fn without_cuda(&self, wanted: &Wanted) -> Result<Readings, Miss> {
         let identity = among_cards(&self.cards()?, &variables(), wanted)?;
-        if let Ok(Some(cuda)) = &self.cuda
+        if let State::Ready(cuda) = &self.cuda
             && let Some(device) = cuda
                 .devices
                 .iter()
@@ -76,7 +76,11 @@ impl Nvidia {
         {
             return Ok(read_device(cuda, device, cuda.current()));
         }
-        let cuda = self.cuda.as_ref().err().cloned().map_or(Reading::Absent, Reading::Failed);
+        let cuda = if let State::Failed(error) = &self.cuda {
+            Reading::Failed(error.clone())
+        } else {
+            Reading::Absent
+        };
         Ok(Readings { identity, cuda, ..Readings::default() })
     }
 
@@ -86,9 +90,17 @@ impl Nvidia {
             Ok(cards) => return Ok(cards),
             Err(error) => error,
         };
-        let no_card = error.kind() == ErrorKind::NoDevice;
-        let also = self.cuda.as_ref().err().map(|cuda| format!("; {cuda}")).unwrap_or_default();
-        Err(Miss { error: Error::new(error.kind(), format!("no GPU found: {error}{also}")), no_card })
+        // Without NVML, a CUDA driver is still a sign of a card, and "no device" would send the caller away.
+        let (also, by_cuda) = match &self.cuda {
+            State::Idle => {
+                ("; CUDA is not initialised: allow that (MB_GPU_INIT_CUDA)".into(), ErrorKind::Unreadable)
+            }
+            State::Failed(cuda) => (format!("; {cuda}"), cuda.kind()),
+            State::Absent | State::Ready(_) => (String::new(), ErrorKind::NoDevice),
+        };
+        let kind = if error.kind() == ErrorKind::Unsupported { by_cuda } else { error.kind() };
+        let error = Error::new(kind, format!("no GPU found: {error}{also}"));
+        Err(Miss { error, no_card: kind == ErrorKind::NoDevice })
     }
 }
 

@@ -19,7 +19,8 @@ const MOST_MIG_SLOTS: u32 = 64;
 pub(super) struct Nvml(Box<nvml_wrapper::Nvml>);
 
 impl Nvml {
-    /// Initialising is slow, so one instance is kept for good. `NoDevice` means no driver.
+    /// Initialising is slow, so one instance is kept for good. `NoDevice` means no driver, and
+    /// `Unsupported` no NVML, which leaves open whether there is one.
     pub fn open() -> Result<&'static Self> {
         static NVML: OnceCell<Nvml> = OnceCell::new();
         NVML.get_or_try_init(Self::load)
@@ -38,7 +39,7 @@ impl Nvml {
                 Err(error) => return Err(failure(&error)),
             }
         }
-        Err(Error::new(ErrorKind::NoDevice, "the NVIDIA driver's NVML library is not installed"))
+        Err(Error::unsupported("the NVIDIA driver's NVML library is not installed"))
     }
 
     /// Listing takes several calls a card, so a list with no gap is kept. MIG instances come and go.
@@ -53,7 +54,7 @@ impl Nvml {
         Ok(if keep { KEPT.get_or_init(|| cards).into() } else { cards.into() })
     }
 
-    /// A card that is lost or closed to us keeps its place, with no identity.
+    /// A lost card keeps its place, with no identity. One that is closed to us is closed to CUDA too.
     fn list(&self) -> Result<Vec<Card>> {
         let count = self.0.device_count().map_err(|error| failure(&error))?;
         let card = |device: Device| {
@@ -62,7 +63,9 @@ impl Nvml {
             Card { instances: instances(&device).map(|all| all.into_iter().map(in_card).collect()), identity }
         };
         Ok((0..count.min(MOST_DEVICES))
-            .map(|index| self.0.device_by_index(index).map(card).unwrap_or_default())
+            .map(|index| self.0.device_by_index(index))
+            .filter(|device| !matches!(device, Err(NvmlError::NoPermission)))
+            .map(|device| device.map(card).unwrap_or_default())
             .collect())
     }
 

@@ -2,7 +2,7 @@
  *
  *   DOUBLE_GPUS    devices in bus order, "key=value ...; ...". Sizes are MiB.
  *                    id (hex; the UUID repeats it), name, bus, total, cuda and nvml (free memory),
- *                    reserved, integrated, lost, mig (on a card), parent and slot (on an instance),
+ *                    reserved, integrated, lost, closed, mig (on a card), parent and slot (on an instance),
  *                    status (what NVML's memory calls return)
  *   DOUBLE_ORDER   which of them CUDA shows, as "1 0"; by default all, in order
  *   DOUBLE_FAIL    calls that return a code, as "cuInit=34 nvmlInit_v2=9"

@@ -55,6 +55,7 @@ static void uuid_of(int gpu, char *uuid, size_t size) {
 
 static nvmlReturn_t handle_of(int gpu, nvmlDevice_t *device) {
     *device = (nvmlDevice_t)&handles[gpu];
+    if (gpu_number(gpu, "closed", 0)) return NVML_ERROR_NO_PERMISSION;
     return gpu_number(gpu, "lost", 0) ? NVML_ERROR_GPU_IS_LOST : 0;
 }
 

@@ -69,3 +69,12 @@ fn a_counter_that_cannot_be_read_is_a_failure() {
     rig.machine.file("sys/class/drm/card3/device/mem_info_vram_used", "N/A\n");
     rig.run("current").assert_fails("MB_ERR_UNREADABLE", "mem_info_vram_used");
 }
+
+#[test]
+fn a_partition_is_not_given_the_whole_cards_memory() {
+    let rig = amd_only(&[(3, 8000, 90_402)]);
+    rig.machine.file("sys/class/drm/card3/device/current_compute_partition", "SPX\n");
+    rig.run("ordinal:0").assert_free(8000, &[]);
+    rig.machine.file("sys/class/drm/card3/device/current_compute_partition", "CPX\n");
+    rig.run("ordinal:0").assert_fails("MB_ERR_UNREADABLE", "partition");
+}

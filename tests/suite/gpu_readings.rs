@@ -196,3 +196,21 @@ fn drivers_beside_the_program_are_never_loaded() {
     }
     rig.run("flags:1 current").assert_free(21286, &[NoContext]);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn cuda_without_nvml_is_not_taken_for_no_device() {
+    let rig = Rig::new(DESKTOP);
+    // Not a library, and found before any real one.
+    rig.stage.0.write("libnvidia-ml.so.1", "");
+    rig.run("current").assert_fails("MB_ERR_NO_DEVICE", "not installed");
+    rig.run("load current").assert_fails("MB_ERR_UNREADABLE", "MB_GPU_INIT_CUDA");
+    rig.run("context:0 current").assert_free(23313, &[]);
+    rig.set("DOUBLE_FAIL", "cuInit=803").run("flags:1 count").assert_fails("MB_ERR_UNREADABLE", "803");
+}
+
+#[test]
+fn a_card_that_is_closed_to_the_process_takes_no_ordinal() {
+    let rig = Rig::new("id=a1 closed=1; id=b2 nvml=900; id=c3 nvml=100");
+    assert_eq!(rig.run("count ordinal:1").assert_free(100, &[NoContext]).number("count"), 2);
+}
