@@ -93,7 +93,8 @@ impl<'a> Files<'a> {
 
     /// The kernel writes these files in one piece, so a short read is the whole and saves a call.
     fn read_whole<'p>(&self, mut file: File, page: &'p mut [u8]) -> io::Result<Cow<'p, [u8]>> {
-        let length = if self.is_direct() { file.read(page)? } else { 0 };
+        // An error is left to the full read, which tries again after a signal.
+        let length = if self.is_direct() { file.read(page).unwrap_or(0) } else { 0 };
         let start = page.get(..length).unwrap_or_default();
         if (1..page.len()).contains(&length) {
             return Ok(start.into());

@@ -51,6 +51,8 @@ pub(crate) struct Cgroups {
     pub may_hide_limit: bool,
     /// How far `memory.stat` can lag behind the usage.
     pub stat_lag_bytes: u64,
+    /// A transparent huge page, or 0 where they are off.
+    pub huge_page_bytes: u64,
 }
 
 #[derive(Debug, Default)]

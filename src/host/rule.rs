@@ -15,10 +15,7 @@ pub(super) fn decide(reading: &Reading, query: &HostQuery) -> HostInfo {
     // Inside a container, the outermost level is itself a branch of the machine.
     let protected =
         shielded_bytes(&cgroups.levels, available).max(own_shielded_bytes(&cgroups.levels, available));
-    let host = host_bound(reading, protected);
-    let mut tightest = (host.kind, host.headroom_bytes);
-
-    let mut bounds = vec![host];
+    let mut bounds = vec![host_bound(reading, protected)];
     bounds.extend(numa_bound(reading, protected));
     for (at, level) in cgroups.levels.iter().enumerate() {
         bounds.extend(level_bounds(reading, at, level));
@@ -31,14 +28,14 @@ pub(super) fn decide(reading: &Reading, query: &HostQuery) -> HostInfo {
     bounds.extend(reading.commit.as_ref().map(commit_bound));
     bounds.extend(reading.counters.iter().map(counter_bound));
 
-    for bound in &bounds {
-        if bound.headroom_bytes < tightest.1 {
-            tightest = (bound.kind, bound.headroom_bytes);
-        }
-    }
-    let least = |of: fn(&Bound) -> Option<u64>| bounds.iter().filter_map(of).min().unwrap_or(u64::MAX);
-    let headroom_bytes = allocatable(tightest.1);
-    let shared = allocatable(least(|b| is_shared(b.kind).then_some(b.headroom_bytes)));
+    // khugepaged charges a cgroup for a huge page while the small pages that it replaces are still held.
+    let net = |bound: &Bound, room| {
+        allocatable(room).saturating_sub(bound.cgroup.as_ref().map_or(0, |_| cgroups.huge_page_bytes))
+    };
+    let least = |of: &dyn Fn(&Bound) -> Option<u64>| bounds.iter().filter_map(of).min().unwrap_or(u64::MAX);
+    let tightest = bounds.iter().min_by_key(|b| (net(b, b.headroom_bytes), b.headroom_bytes));
+    let headroom_bytes = least(&|b| Some(net(b, b.headroom_bytes)));
+    let shared = least(&|b| is_shared(b.kind).then(|| net(b, b.headroom_bytes)));
     let cgroup = bounds.iter().filter(|b| b.cgroup.is_some()).min_by_key(|b| b.headroom_bytes);
     let no_stat = |level: &Level| level.usage.is_some_and(|usage| usage.cache.is_none());
     let warnings = Warnings::default()
@@ -51,15 +48,15 @@ pub(super) fn decide(reading: &Reading, query: &HostQuery) -> HostInfo {
         headroom_bytes,
         share_bytes: (shared.saturating_sub(query.reserve_bytes) / u64::from(query.ranks.max(1)))
             .min(headroom_bytes),
-        optimistic_bytes: allocatable(least(|b| Some(b.optimistic_bytes))),
-        total_bytes: least(|b| is_capacity(b.kind).then_some(b.limit_bytes)),
+        optimistic_bytes: least(&|b| Some(net(b, b.optimistic_bytes))),
+        total_bytes: least(&|b| is_capacity(b.kind).then_some(b.limit_bytes)),
         host_total_bytes: memory.total_bytes,
         host_available_bytes: available,
         cgroup_limit_bytes: cgroup.map(|b| b.limit_bytes),
         cgroup_headroom_bytes: cgroup.map(|b| b.headroom_bytes),
         cgroup_usage_bytes: cgroup.map(|b| b.usage_bytes),
         cgroup_reclaimable_bytes: cgroup.map(|b| b.reclaimable_bytes),
-        limited_by: tightest.0,
+        limited_by: tightest.map_or(Limit::Host, |bound| bound.kind),
         warnings,
         unlimited_cgroups: cgroups
             .levels

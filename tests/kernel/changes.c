@@ -62,6 +62,12 @@ static void removed(void) {
     printf("calls=%d warned=%d\n", calls, warned);
 }
 
+static double seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec + now.tv_nsec / 1e9;
+}
+
 static long reads_so_far(void) {
     long reads = 0;
     FILE *io = fopen("/proc/self/io", "r");

@@ -25,12 +25,6 @@ static inline void put(const char *path, const char *text) {
     close(file);
 }
 
-static inline double seconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec + now.tv_nsec / 1e9;
-}
-
 static inline mb_host_info read_host(void) {
     mb_host_info host = {.struct_size = sizeof host};
     mb_error error;

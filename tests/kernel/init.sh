@@ -36,7 +36,7 @@ measure() {
     # Through a pipe, so that the output is not charged to the cgroup under test.
     { set +e; on a/leaf $ENTER /init measure; echo $? >/status; } | cat
     case $(cat /status),$(($(kills) - before)) in
-    137,1) end=killed ;; 2,0) end=refused ;; 3,0) end=stalled ;; *) return 1 ;;
+    137,1) end=killed ;; 2,0) end=refused ;; 3,0) end=slowed ;; *) return 1 ;;
     esac
     echo "end=$end limit=$LIMIT allow=$ALLOW truth=$(od -An -N8 -td8 /record | tr -d ' ')"
 }
@@ -55,6 +55,7 @@ reset() {
     rm -rf /disk/tmp /slow/tmp /capture
     umount /dev/shm && mount -t tmpfs -o nr_inodes=0 shm /dev/shm
     sysctl -qw vm.overcommit_memory=0 vm.dirty_ratio=20 vm.dirty_background_ratio=10
+    echo 10000 >$KHUGEPAGED_PAUSE
     # Cache stays charged to whoever read it first.
     sync && echo 3 >/proc/sys/vm/drop_caches
     rmdir $CG/a/*/ $CG/a
@@ -62,6 +63,7 @@ reset() {
 
 /bin/busybox --install -s /bin
 export PATH=/bin LD_LIBRARY_PATH=/libs
+KHUGEPAGED_PAUSE=/sys/kernel/mm/transparent_hugepage/khugepaged/scan_sleep_millisecs
 mkdir -p /proc /sys /dev /disk /slow /mnt
 mount -t proc proc /proc && mount -t sysfs sys /sys && mount -t devtmpfs dev /dev
 mkdir /dev/shm && mount -t tmpfs -o nr_inodes=0 shm /dev/shm

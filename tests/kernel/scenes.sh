@@ -45,7 +45,7 @@ s_sibling_min()     { s_sibling_cache; echo 128M >$CG/a/sib/memory.min; } # v2
 s_sibling_low()     { s_sibling_cache; echo 128M >$CG/a/sib/memory.low; } # v2
 s_own_min()         { limit a 256; cache a/leaf 160; echo 256M >$CG/a/leaf/memory.min; } # v2
 s_own_min_half()    { limit a 256; cache a/leaf 160; echo 128M >$CG/a/leaf/memory.min; } # v2
-s_high()            { limit a/leaf 256; echo 192M >$CG/a/leaf/memory.high; export STALL_MS=500; ALLOW=low; } # v2
+s_high()            { limit a/leaf 256; echo 192M >$CG/a/leaf/memory.high; export HIGH_MIB=192; ALLOW=low; } # v2
 s_high_cache()      { s_high; cache a/leaf 128; } # v2
 s_swap()            { swap; s_cache; }
 s_swap_memsw()      { swap; s_anon; echo 256M >$CG/a/leaf/memory.memsw.limit_in_bytes; echo 1 >$CG/a/leaf/memory.force_empty; } # v1
@@ -68,7 +68,8 @@ s_cpuset()          { LIMIT=$((384 << 20)) ALLOW=low; echo 1 >$CG/a/leaf/cpuset.
 s_cpuset_cache()    { s_cpuset; cache a/leaf 200; } # numa
 s_mpol_bind()       { LIMIT=$((384 << 20)) ALLOW=low ENTER='neighbour bind 0'; } # numa
 
-c_lock_all()        { limit a/leaf 256; cache a/leaf 384; on a/leaf engine lock 250; }
+c_lock_all()        { limit a/leaf 256; cache a/leaf 384; on a/leaf engine lock 248; }
+c_lock_collapsing() { echo 1 >$KHUGEPAGED_PAUSE; c_lock_all; c_lock_all; c_lock_all; }
 c_lock_all_host()   { cache a/leaf 384; on a/leaf engine lock 500; }
 c_moved()           { limit a/leaf 256; limit a/sib 128; on a/leaf changes moved; }
 c_removed()         { on a/leaf changes removed; }

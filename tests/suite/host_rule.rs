@@ -111,6 +111,16 @@ fn the_lag_of_memory_stat_comes_off_the_credit() {
 }
 
 #[test]
+fn a_cgroup_keeps_room_for_the_huge_page_that_khugepaged_charges_early() {
+    let (machine, folder) = (container(&[]), "sys/kernel/mm/transparent_hugepage");
+    machine.file(&format!("{folder}/hpage_pmd_size"), "536870912\n");
+    let plain = machine.file(&format!("{folder}/enabled"), "always madvise [never]\n").assert_room(8.0);
+    let huge = machine.file(&format!("{folder}/enabled"), "[always] madvise never\n").read();
+    assert_eq!(plain.headroom_bytes - huge.headroom_bytes, 512 << 20);
+    assert_eq!(plain.cgroup_headroom_bytes, huge.cgroup_headroom_bytes);
+}
+
+#[test]
 fn memory_high_binds_below_memory_max() {
     assert_eq!(
         container(&[("memory.high", 6.0), ("memory.current", 1.0)]).assert_room(5.0).limited_by,

@@ -108,8 +108,8 @@ impl<'a> Reader<'a> {
             may_hide_limit: complete && !starts_at_root && !shows_inherited,
             lost: stale || !complete,
             starts_at_root,
-            stat_lag_bytes: 0,
             levels: self.levels,
+            ..Cgroups::default()
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod cgroup;
 mod discovery;
+mod machine;
 mod meminfo;
 mod mountinfo;
 mod numa;
@@ -12,7 +13,7 @@ pub(crate) mod table;
 use super::files::Files;
 use super::reading::{Commit, Level, Reading};
 use crate::error::{Error, Result};
-use discovery::Machine;
+use machine::Machine;
 
 const ARC_STATS: &str = "/proc/spl/kstat/zfs/arcstats";
 
@@ -27,7 +28,7 @@ pub(crate) fn read(files: &Files, caller_limit: bool) -> Result<Reading> {
         }
         Ok(slurm_bytes.is_some())
     })?;
-    cgroups.stat_lag_bytes = machine.stat_lag_bytes;
+    (cgroups.stat_lag_bytes, cgroups.huge_page_bytes) = (machine.stat_lag_bytes, machine.huge_page_bytes);
     let unpaired = caller_limit || slurm_bytes.is_some();
     Ok(Reading {
         memory: meminfo.memory,

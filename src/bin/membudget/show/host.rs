@@ -45,13 +45,14 @@ pub fn host(style: Style, query: &HostQuery, host: &HostInfo) -> String {
 }
 
 fn binding(host: &HostInfo) -> Option<&Bound> {
-    host.bounds.iter().min_by_key(|bound| bound.headroom_bytes)
+    host.bounds.iter().filter(|bound| bound.kind == host.limited_by).min_by_key(|bound| bound.headroom_bytes)
 }
 
 fn reasons(host: &HostInfo) -> String {
     let Some(bound) = binding(host) else { return String::new() };
     let allowance = size(bound.headroom_bytes - host.headroom_bytes);
-    let mut text = format!("The headroom is the smallest room, less {allowance} for page tables.");
+    let mut text =
+        format!("The headroom is the smallest room, less {allowance} for page tables and the like.");
     if host.optimistic_bytes > host.headroom_bytes {
         text += &format!(" At best it is {}.", size(host.optimistic_bytes));
     }
