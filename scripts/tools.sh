@@ -94,7 +94,7 @@ make_sysroot() {
 need_rust_target() {
     export CARGO_BUILD_TARGET=$1
     [ -d "$(rustc --print target-libdir --target "$1")" ] && return
-    RUSTUP_MAX_RETRIES=0 timeout 120 rustup target add "$1" 2>/dev/null && return
+    RUSTUP_MAX_RETRIES=0 flock "$cache/rustup.lock" timeout 120 rustup target add "$1" 2>/dev/null && return
     local version
     version=$(rustc --version | cut -d' ' -f2)
     once "$cache/rust-$version" make_sysroot "$cache/rust-$version" "$version"
