@@ -76,13 +76,18 @@ static long reads_so_far(void) {
     return reads;
 }
 
-/* The reads are the test. The time is only shown. */
+/* The reads are the test. The best time is only shown. */
 static long reads_in_warm_calls(const char *when) {
     CHECK(is_limited_to(256));
     long before = reads_so_far();
-    double start = seconds();
-    for (int call = 0; call < 200; call++) read_host();
-    printf("%s_us=%.0f\n", when, (seconds() - start) / 200 * 1e6);
+    double best = 1;
+    for (int call = 0; call < 1000; call++) {
+        double start = seconds();
+        read_host();
+        double taken = seconds() - start;
+        if (taken < best) best = taken;
+    }
+    printf("%s_us=%.0f\n", when, best * 1e6);
     return reads_so_far() - before;
 }
 

@@ -101,6 +101,16 @@ mod linux {
     }
 
     #[test]
+    fn the_readmes_program_runs() {
+        let (rig, readme) =
+            (Rig::new("id=a1 nvml=21286"), std::fs::read_to_string(source("README.md")).unwrap());
+        let program = readme.split("```c\n").nth(1).unwrap().split("```").next().unwrap();
+        let file = rig.stage.0.write("readme.c", program);
+        let text = stdout(&mut rig.with_drivers(rig.stage.build(file.to_str().unwrap())));
+        assert_eq!(text, "39216 tokens fit\n");
+    }
+
+    #[test]
     fn only_the_listed_symbols_are_exported() {
         let symbols = stdout(Command::new("nm").args(["-D", "--defined-only"]).arg(library()));
         let names: Vec<_> = symbols.lines().filter_map(|line| line.rsplit(' ').next()).collect();
