@@ -101,6 +101,12 @@ need_rust_target() {
     export PATH=$cache/rust-$version/bin:$PATH RUSTC_BOOTSTRAP=1 CARGO_UNSTABLE_BUILD_STD=std,panic_unwind
 }
 
+# Builds the library and the command, and puts the library in the folder $1 under its loader name.
+need_library() {
+    cargo build -q --release --locked --manifest-path "$root/Cargo.toml"
+    cp "$CARGO_TARGET_DIR/release/libmembudget.so" "$1/libmembudget.so.1"
+}
+
 # Sets $scratch to a folder that is removed when the script ends.
 need_scratch() {
     scratch=$(mktemp -d)

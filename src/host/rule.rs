@@ -34,7 +34,7 @@ pub(super) fn decide(reading: &Reading, query: &HostQuery) -> HostInfo {
     };
     let least = |of: &dyn Fn(&Bound) -> Option<u64>| bounds.iter().filter_map(of).min().unwrap_or(u64::MAX);
     let tightest = bounds.iter().min_by_key(|b| (net(b, b.headroom_bytes), b.headroom_bytes));
-    let headroom_bytes = least(&|b| Some(net(b, b.headroom_bytes)));
+    let headroom_bytes = tightest.map_or(0, |b| net(b, b.headroom_bytes));
     let shared = least(&|b| is_shared(b.kind).then(|| net(b, b.headroom_bytes)));
     let cgroup = bounds.iter().filter(|b| b.cgroup.is_some()).min_by_key(|b| b.headroom_bytes);
     let no_stat = |level: &Level| level.usage.is_some_and(|usage| usage.cache.is_none());

@@ -22,14 +22,13 @@ pub(super) struct Shape {
     pub reach: Reach,
     /// For each token, or for each sequence if a state. Never 0.
     pub bytes: u64,
-    /// In this stage.
-    pub layers: u64,
+    pub stage_layers: u64,
     pub model_layers: u64,
 }
 
 impl Shape {
     pub fn total_bytes(&self) -> u128 {
-        u128::from(self.bytes) * u128::from(self.layers)
+        u128::from(self.bytes) * u128::from(self.stage_layers)
     }
 }
 
@@ -99,7 +98,7 @@ impl Shapes {
         let shape =
             self.all.get_mut(at).ok_or(Error::invalid("more than the limit of 64 different layer shapes"))?;
         let model_layers = shape.model_layers + u64::from(model_layers);
-        *shape = Shape { reach, bytes, layers: shape.layers + layers, model_layers };
+        *shape = Shape { reach, bytes, stage_layers: shape.stage_layers + layers, model_layers };
         self.count = self.count.max(at + 1);
         Ok(())
     }
@@ -110,7 +109,7 @@ impl Shapes {
 
     /// This stage's.
     pub fn iter(&self) -> impl Iterator<Item = &Shape> + Clone {
-        self.of_model().filter(|shape| shape.layers > 0)
+        self.of_model().filter(|shape| shape.stage_layers > 0)
     }
 
     pub fn bytes_per_token(&self) -> u128 {

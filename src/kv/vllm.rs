@@ -9,7 +9,7 @@ use super::cache::{Allocator, MOST_SHAPES, Pool, Reach, Shape, Shapes, or_defaul
 struct Bucket {
     reach: Reach,
     block_tokens: u128,
-    layers: u64,
+    model_layers: u64,
     stage_layers: u64,
 }
 
@@ -38,7 +38,7 @@ impl Vllm {
             vllm.add(Bucket {
                 reach: first.reach,
                 block_tokens: vllm.block_tokens,
-                layers: 1,
+                model_layers: 1,
                 stage_layers: 1,
             });
             vllm.block_bytes =
@@ -61,18 +61,18 @@ impl Vllm {
             let step = if shapes.has_latent { self.block_tokens.max(128) } else { self.block_tokens };
             self.block_tokens = state_bytes.div_ceil(token_bytes).next_multiple_of(step);
         }
-        for &Shape { reach, bytes, layers: stage_layers, model_layers: layers } in shapes.of_model() {
+        for &Shape { reach, bytes, stage_layers, model_layers } in shapes.of_model() {
             // A narrower layer fills its page with more tokens if they divide it, else it is padded.
             let fills = reach != Reach::State && token_bytes.is_multiple_of(bytes.into());
             let ratio = if fills { token_bytes / u128::from(bytes) } else { 1 };
             self.add(Bucket {
                 reach,
                 block_tokens: self.block_tokens.saturating_mul(ratio),
-                layers,
+                model_layers,
                 stage_layers,
             });
         }
-        let depths = self.buckets().map(|bucket| bucket.layers);
+        let depths = self.buckets().map(|bucket| bucket.model_layers);
         let (least, most) = (depths.clone().min().unwrap_or(1), depths.max().unwrap_or(1));
         self.group_layers = if 2 * most < 3 * least { most } else { least };
         // A bucket's layers are dealt to its groups in turn.
@@ -83,21 +83,21 @@ impl Vllm {
 
     fn add(&mut self, more: Bucket) {
         let suits = |bucket: &&mut Bucket| {
-            bucket.layers == 0 || (bucket.reach, bucket.block_tokens) == (more.reach, more.block_tokens)
+            bucket.model_layers == 0 || (bucket.reach, bucket.block_tokens) == (more.reach, more.block_tokens)
         };
         if let Some(bucket) = self.buckets.iter_mut().find(suits) {
-            let (layers, stage_layers) =
-                (bucket.layers + more.layers, bucket.stage_layers + more.stage_layers);
-            *bucket = Bucket { layers, stage_layers, ..more };
+            let (model_layers, stage_layers) =
+                (bucket.model_layers + more.model_layers, bucket.stage_layers + more.stage_layers);
+            *bucket = Bucket { model_layers, stage_layers, ..more };
         }
     }
 
     fn groups(&self, bucket: &Bucket) -> u64 {
-        bucket.layers.div_ceil(self.group_layers)
+        bucket.model_layers.div_ceil(self.group_layers)
     }
 
     fn buckets(&self) -> impl Iterator<Item = &Bucket> + Clone {
-        self.buckets.iter().take_while(|bucket| bucket.layers > 0)
+        self.buckets.iter().take_while(|bucket| bucket.model_layers > 0)
     }
 
     fn request_blocks(&self, tokens: u64) -> u128 {

@@ -39,9 +39,7 @@ impl Machine {
 fn page_bytes(files: &Files) -> Result<u64> {
     const SMAPS: &str = "/proc/self/smaps";
     if files.is_replay() {
-        let keys = ["KernelPageSize"];
-        let [size] =
-            table::values(&files.lines(SMAPS, &keys)?, keys).map_err(|error| files.blame(SMAPS, error))?;
+        let [size] = table::read(files, SMAPS, ["KernelPageSize"])?;
         return Ok(size.unwrap_or(4096));
     }
     let size = syscalls::page_bytes();

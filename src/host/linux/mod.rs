@@ -59,9 +59,7 @@ fn strict_commit(files: &Files, counters: Option<(u64, u64)>) -> Result<Option<C
 }
 
 fn arc_bytes(files: &Files) -> Result<u64> {
-    let keys = ["size", "c_min"];
-    let stats = table::values(&files.lines(ARC_STATS, &keys)?, keys);
-    Ok(match stats.map_err(|error| files.blame(ARC_STATS, error))? {
+    Ok(match table::read(files, ARC_STATS, ["size", "c_min"])? {
         [Some(size), Some(floor)] => size.saturating_sub(floor),
         _ => 0,
     })

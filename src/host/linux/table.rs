@@ -1,7 +1,7 @@
 //! The kernel's two text forms: tables of named numbers, and lists of ranges.
 
 use crate::error::{Error, Result};
-use crate::host::files::number;
+use crate::host::files::{Files, number};
 use crate::text::quoted;
 
 /// Above the kernel's limits of 1,024 nodes and 8,192 CPUs.
@@ -24,6 +24,11 @@ pub(crate) fn values<const N: usize>(text: &str, keys: [&str; N]) -> Result<[Opt
         }
     }
     Ok(found)
+}
+
+/// `values` of a long file, of which only those lines are held. An absent file has none.
+pub(super) fn read<const N: usize>(files: &Files, path: &str, keys: [&str; N]) -> Result<[Option<u64>; N]> {
+    values(&files.lines(path, &keys)?, keys).map_err(|error| files.blame(path, error))
 }
 
 /// Expands a list such as `0-3,8`.
