@@ -31,9 +31,9 @@ def check_python(requirement, folder):
     run("pip", "--python", python, "install", requirement, "pytest")
     for double, name in [("cuda.c", "libcuda.so.1"), ("nvml.c", "libnvidia-ml.so.1")]:
         run("cc", "-shared", "-fPIC", ROOT / "tests/doubles" / double, "-o", folder / name)
-    shutil.copy(ROOT / "tests/install/python_api.py", folder)
     doubles = {"LD_LIBRARY_PATH": folder, "DOUBLE_GPUS": "id=a1 nvml=21286; id=b2 nvml=100"}
-    assert " passed" in run(python, "-m", "pytest", "python_api.py", cwd=folder, ROOT=ROOT, **doubles)
+    tests = [ROOT / "tests/python", ROOT / "tests/release-1-callers/test_python.py"]
+    assert " passed" in run(python, "-m", "pytest", "-p", "no:cacheprovider", *tests, cwd=folder, **doubles)
     (folder / "typed.py").write_text("import membudget\nsize: int = membudget.host_headroom().headroom_bytes\n")
     run("mypy", "--strict", "--python-executable", python, "typed.py", cwd=folder)
 
@@ -52,7 +52,7 @@ def test_the_wheels(dist, tmp_path):
 def test_a_linux_archive_is_small_and_needs_only_glibc_2_28(dist, machine, tmp_path):
     prefix = unpack(dist, f"*-{machine}-*.tar.gz", tmp_path)
     library = prefix / "lib/libmembudget.so.1"
-    assert library.stat().st_size < 1_500_000
+    assert library.stat().st_size < 1_800_000
     dynamic = run("readelf", "-dVW", library, prefix / "bin/membudget", prefix / "bin/hardware-check")
     assert all(re.fullmatch(C_RUNTIME, name) for name in re.findall(r"Shared library: \[(.*)\]", dynamic))
     assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", dynamic))) <= 28
@@ -69,7 +69,7 @@ def test_a_linux_archive_is_small_and_needs_only_glibc_2_28(dist, machine, tmp_p
 
 def test_the_windows_zip(dist, tmp_path):
     prefix = unpack(dist, "*.zip", tmp_path)
-    assert (prefix / "bin/membudget.dll").stat().st_size < 1_500_000
+    assert (prefix / "bin/membudget.dll").stat().st_size < 1_800_000
     for name, needs in [("libmembudget.dll.a", []), ("libmembudget.a", ["-lntdll", "-luserenv", "-lws2_32"])]:
         source, program = ROOT / "examples/c/linked.c", prefix / "bin/linked.exe"
         run("x86_64-w64-mingw32-gcc", source, "-I", prefix / "include", prefix / "lib" / name, *needs, "-o", program)

@@ -30,7 +30,7 @@ fn the_headers_constants_are_the_rust_enums() {
         ($($prefix:literal $type:ty,)+) => {$(
             let defines = GENERATED.lines().filter_map(|line| line.strip_prefix(concat!("#define MB_", $prefix))?.split_once(' '));
             let header: BTreeMap<_, _> = defines.map(|(name, code)| (name.to_lowercase(), code.parse().unwrap())).collect();
-            let rust: BTreeMap<_, _> = <$type>::ALL.iter().map(|value| (value.name().replace('.', "_"), *value as u32)).collect();
+            let rust: BTreeMap<_, _> = <$type>::ALL.iter().map(|value| (value.name().replace(['.', '-'], "_"), *value as u64)).collect();
             assert_eq!(header, rust);
         )+};
     }

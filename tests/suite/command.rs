@@ -1,42 +1,11 @@
 //! The `membudget` command.
 
 use std::collections::BTreeSet;
-use std::process::Command;
-
-use serde_json::{Value, json};
 
 use crate::c_abi::fields;
-use crate::support::gguf::Gguf;
-use crate::support::gpu::{Rig, UNLIKE};
-use crate::support::machine::Machine;
-use crate::support::{Folder, GIB, membudget, stdout};
-
-fn with(args: &str) -> Command {
-    let mut command = membudget();
-    command.args(args.split_whitespace());
-    command
-}
-
-fn answer(command: &mut Command) -> Value {
-    serde_json::from_str(&stdout(command.arg("--json"))).unwrap()
-}
-
-/// Llama 3.1 8B's cache, with 4 GiB of weights.
-fn kv(args: &str) -> (Folder, Command) {
-    let folder = Folder::new();
-    let mut command = with(&format!("kv {args}"));
-    command.arg(folder.write("model.gguf", Gguf::new("llama", 32).tensor(0, GIB, 4 * GIB).header()));
-    (folder, command)
-}
-
-#[track_caller]
-fn assert_shows(text: &str, parts: &[&str]) {
-    let joined = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    for part in parts {
-        assert!(joined.contains(part), "no {part:?} in:\n{text}");
-    }
-    assert!(text.ends_with('\n') && !text.contains(|c: char| c.is_control() && c != '\n'), "{text:?}");
-}
+use crate::support::command::{answer, assert_shows, with};
+use crate::support::gpu::Rig;
+use crate::support::{membudget, stdout};
 
 #[test]
 fn json_keys_are_the_c_field_names() {
@@ -70,100 +39,9 @@ fn the_bare_report_shows_each_memory_with_a_bar_and_advice() {
 }
 
 #[test]
-fn gpu_lists_every_device_in_cudas_order() {
-    let rig = Rig::new(UNLIKE).set("DOUBLE_ORDER", "1 0");
-    let gpus = answer(&mut rig.with_drivers(with("gpu")));
-    assert_eq!(
-        [&gpus[0]["name"], &gpus[1]["name"], &gpus[0]["warnings"], &gpus[0]["cuda_free_bytes"]],
-        [&json!("Fast"), &json!("Slow"), &json!(["no_context"]), &Value::Null]
-    );
-}
-
-#[test]
-fn host_explains_each_level_and_what_it_withheld() {
-    let machine = Machine::new(64.0, 50.0);
-    machine.member("0::/job/step").v2("job/step", &[]);
-    machine.v2(
-        "job",
-        &[("memory.max", 8.0), ("memory.current", 7.0), ("inactive_file", 6.0), ("file_dirty", 2.0)],
-    );
-    assert_shows(
-        &stdout(with("host --ranks 2 --reserve 1GiB --root").arg(machine.0.path())),
-        &[
-            "4.99 GiB can be allocated",
-            "Each of 2 ranks can take 1.99 GiB",
-            "8.00 GiB 7.00 GiB 4.00 GiB 5.00 GiB the limit on cgroup /job <- binds",
-            "none cgroup /job/step",
-            "At best it is 6.99 GiB",
-            "2.00 GiB of dirty pages",
-        ],
-    );
-}
-
-#[test]
-fn kv_shows_the_ledger_and_a_grid() {
-    let (_folder, mut command) = kv("--free 8GiB --sequence-tokens 8192");
-    let parts = [
-        "weights 4.00 GiB",
-        "KV cache 4.00 GiB",
-        "Fits: 1 x 8,192 tokens need 1.00 GiB",
-        "8,192 1.00 GiB 4.00 GiB - -",
-    ];
-    assert_shows(&stdout(&mut command), &parts);
-}
-
-#[test]
-fn kv_that_does_not_fit_exits_1_and_says_what_would() {
-    let (_folder, mut command) = kv("--free 5GiB --sequence-tokens 8192 --sequences 2");
-    let output = command.output().unwrap();
-    assert_eq!(output.status.code(), Some(1));
-    assert_shows(
-        &String::from_utf8(output.stdout).unwrap(),
-        &["1.00 GiB short", "2 x 4,096 tokens, or 1 x 8,192"],
-    );
-}
-
-#[test]
-fn a_models_weights_are_used_only_for_one_rank_with_all_layers() {
-    for (args, weights, warnings) in [
-        ("--layers 0..32", 4 * GIB, json!([])),
-        ("--layers 0..16", 0, json!(["weights_unknown"])),
-        ("--tensor-parallel 2", 0, json!(["weights_unknown"])),
-        ("--tensor-parallel 2 --weights 2GiB", 2 * GIB, json!([])),
-    ] {
-        let (_folder, mut command) = kv(&format!("--free 8GiB {args}"));
-        let plan = answer(&mut command);
-        assert_eq!((&plan["weights_bytes"], &plan["warnings"]), (&json!(weights), &warnings), "{args}");
-    }
-}
-
-#[test]
-fn kv_without_a_figure_probes_and_says_which() {
-    let gpu = answer(&mut Rig::new("id=a1 nvml=1024").with_drivers(with("kv --weights 0")));
-    assert_eq!((&gpu["probed"], &gpu["kv_bytes"]), (&json!("gpu"), &json!(GIB)));
-    assert_eq!(
-        answer(&mut Rig::new("").set("HIP_VISIBLE_DEVICES", "-1").with_drivers(with("kv")))["probed"],
-        "host"
-    );
-}
-
-#[test]
-fn sizes_and_fractions_are_read_exactly() {
-    for (size, bytes) in [
-        ("22.5GiB", 24_159_191_040_u64),
-        ("2000MB", 2_000_000_000),
-        ("1.5 kib", 1536),
-        ("18446744073709551615", u64::MAX),
-    ] {
-        assert_eq!(answer(with("kv --free").arg(size))["kv_bytes"], bytes);
-    }
-    assert_eq!(answer(&mut with("kv --free 1000000 --fraction 0.29"))["kv_bytes"], 290_000);
-}
-
-#[test]
 fn bad_arguments_exit_2_with_one_line_that_names_the_cause() {
     for (args, cause) in [
-        ("kv --free 8G", "GiB"),
+        ("kv --free 8X", "GiB"),
         ("kv --free 1,5GiB", "decimal point"),
         ("kv --free 1.5", "add a unit"),
         ("kv --free 99999999TiB", "overflows"),

@@ -2,21 +2,14 @@
 
 #![cfg(all(feature = "cli", feature = "ffi"))]
 
-mod amd;
 mod c_abi;
 mod command;
-mod config_files;
-mod gguf_files;
-mod gpu_readings;
-mod gpu_selection;
+mod families;
+mod gpu;
 #[cfg(target_os = "linux")]
 mod guest;
-mod host_discovery;
-mod host_rule;
-mod kv_layouts;
-mod kv_ledger;
-mod kv_properties;
-#[cfg(unix)]
-mod limits;
-mod model_folders;
+mod host;
+mod kv;
+mod llama_server;
+mod model;
 mod support;

@@ -5,8 +5,8 @@ from dataclasses import fields
 from functools import cache
 from typing import Any, TypeVar
 
+from ._error import Error
 from ._native import ffi, lib
-from ._types import Error
 
 Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Answer = TypeVar("Answer")
@@ -18,7 +18,11 @@ NAMED = {
     "kind": "LAYER",
     "fraction_of": "FRACTION_OF",
     "layout": "LAYOUT",
+    "engine": "ENGINE",
+    "draft": "DRAFT",
 } | dict.fromkeys(["k_type", "v_type", "conv_type", "state_type"], "TYPE")
+# The names that a C identifier cannot spell.
+PUNCTUATED = {"llama_cpp": "llama.cpp", "llama_server": "llama-server"}
 
 
 @cache
@@ -26,7 +30,7 @@ def codes(prefix: str) -> dict[str, int]:
     start = f"MB_{prefix}_"
     found = {name.removeprefix(start).lower(): getattr(lib, name) for name in dir(lib) if name.startswith(start)}
     ordered = sorted(found, key=found.__getitem__)
-    return {"llama.cpp" if name == "llama_cpp" else name: found[name] for name in ordered}
+    return {PUNCTUATED.get(name, name): found[name] for name in ordered}
 
 
 def code(prefix: str, field: str, name: str) -> int:

@@ -1,5 +1,7 @@
 //! Sizes and fractions, read exactly and shown briefly.
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
 const UNITS: [(&str, u128); 10] = [
     ("", 1),
     ("B", 1),
@@ -24,6 +26,20 @@ pub fn parse_size(text: &str) -> Result<u64, &'static str> {
         return Err("bytes are whole: add a unit, such as GiB");
     }
     scaled(number.trim(), *unit)?.try_into().map_err(|_| "it overflows 64 bits")
+}
+
+/// The library takes 0 for "not given", so it must not pass silently.
+pub fn parse_nonzero_size(text: &str) -> Result<u64, &'static str> {
+    parse_size(text).and_then(|size| if size == 0 { Err("it must be above 0") } else { Ok(size) })
+}
+
+pub fn named<T: Copy + Send + Sync + 'static>(
+    all: &'static [T],
+    name: fn(T) -> &'static str,
+) -> impl TypedValueParser<Value = T> {
+    let find =
+        move |text: String| all.iter().copied().find(|value| name(*value) == text).ok_or("unknown name");
+    PossibleValuesParser::new(all.iter().copied().map(name)).try_map(find)
 }
 
 /// In parts per million.

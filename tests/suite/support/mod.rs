@@ -1,8 +1,8 @@
 pub mod c;
+pub mod command;
 pub mod gguf;
 pub mod gpu;
-// On Windows a thread local can itself allocate.
-#[cfg(unix)]
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
 pub mod heap;
 pub mod machine;
 

@@ -3,7 +3,7 @@
 use membudget::{KvPlan, ModelInfo};
 
 use super::{Part, Style};
-use crate::budget::Budget;
+use crate::kv::Budget;
 use crate::units::{count, size};
 
 const GRID_SEQUENCES: [u64; 4] = [1, 4, 16, 64];

@@ -1,14 +1,11 @@
 //! Answers for a person.
 
-mod gpu;
-mod host;
-mod kv;
+pub mod gpu;
+pub mod host;
+pub mod kv;
 
 use std::io::IsTerminal;
 
-pub use gpu::{gpu, gpus};
-pub use host::host;
-pub use kv::kv;
 use membudget::{Error, GpuInfo, HostInfo, Warning};
 
 const BAR_CELLS: u128 = 48;
@@ -96,7 +93,7 @@ fn wrap(text: &str) -> String {
 
 pub fn machine(style: Style, host: &HostInfo, list: &[(u32, GpuInfo)], failure: Option<&Error>) -> String {
     let mut parts = vec![host::summary(style, host) + &style.warnings(host.warnings.iter())];
-    parts.extend((!list.is_empty()).then(|| gpus(style, list)));
+    parts.extend((!list.is_empty()).then(|| gpu::gpus(style, list)));
     parts.extend(failure.map(|error| format!("{}  {}\n", style.bold("GPU"), wrap(&error.to_string()))));
     parts.join("\n")
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use membudget::{Error, ErrorKind, KvQuery, kv_budget, read_model};
 
-use crate::model_folders::{header, with_config};
+use super::folders::{header, with_config};
 use crate::support::gguf::{Gguf, array, string};
 use crate::support::heap::measure;
 use crate::support::machine::Machine;

@@ -4,7 +4,7 @@ use std::num::{NonZeroU32, NonZeroU64};
 
 use membudget::{Error, ErrorKind, HostQuery, KvPlan, KvQuery, ModelInfo, Warning, Warnings};
 
-use crate::args::KvArgs;
+use super::KvArgs;
 
 pub struct Budget<'a> {
     pub args: &'a KvArgs,
@@ -96,7 +96,7 @@ impl Memory {
         if let Some(free_bytes) = args.free {
             return Ok(memory(None, "the memory given", free_bytes, 0, Warnings::default()));
         }
-        match membudget::gpu_free(&crate::gpu_query(args.device.as_ref(), None)) {
+        match membudget::gpu_free(&crate::gpu::query(args.device.as_ref(), None)) {
             Ok(gpu) => {
                 let name = format!("the GPU ({})", gpu.name.as_deref().unwrap_or("unnamed"));
                 Ok(memory(Some("gpu"), &name, gpu.free_bytes, gpu.total_bytes, gpu.warnings))

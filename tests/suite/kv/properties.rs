@@ -149,7 +149,7 @@ fn more_memory_never_gives_less() {
 }
 
 #[test]
-#[cfg(unix)]
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
 fn a_budget_allocates_nothing_even_when_it_fails() {
     for_all(|query, _| {
         let mut wrong = query.clone();

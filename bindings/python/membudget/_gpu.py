@@ -1,0 +1,50 @@
+"""GPU memory."""
+
+from dataclasses import dataclass
+
+from . import _convert as _c
+from ._native import ffi, lib
+
+__all__ = ["GpuInfo", "gpu_count", "gpu_free"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class GpuInfo:
+    """`free_bytes` is what this process can still allocate. If `unified`, that is the host's memory."""
+
+    free_bytes: int
+    total_bytes: int
+    cuda_free_bytes: int | None
+    nvml_free_bytes: int | None
+    source: str
+    unified: bool
+    uuid: str | None
+    name: str | None
+    pci_address: str | None
+    warnings: tuple[str, ...]
+
+
+def gpu_free(
+    device: int | str | None = None, *, init_cuda: bool = False, read_both: bool = False, root: _c.Path | None = None
+) -> GpuInfo:
+    """Reads how much memory this process can still allocate on a GPU. It never creates a context.
+
+    `device` is a CUDA ordinal, a UUID or a PCI address; by default the current device, or the only one.
+    After `init_cuda`, forked children cannot use CUDA. `read_both` asks NVML as well as CUDA on any OS.
+    """
+    if device is None:
+        choice = {}
+    elif isinstance(device, str):
+        choice = {"select_by": lib.MB_SELECT_ID, "id": _c.text("device", device)}
+    else:
+        choice = {"select_by": lib.MB_SELECT_ORDINAL, "ordinal": device}
+    out, flags = _c.sized("mb_gpu_info"), _c.flags("GPU", init_cuda=init_cuda, read_both=read_both)
+    _c.call(lib.mb_gpu_free, "mb_gpu_query", out, flags=flags, root=_c.text("root", root), **choice)
+    return _c.answer(GpuInfo, out, "GPU")
+
+
+def gpu_count(*, init_cuda: bool = False, root: _c.Path | None = None) -> int:
+    """Counts the devices that an ordinal can name. A machine with no driver has none."""
+    out, flags = ffi.new("uint32_t *"), _c.flags("GPU", init_cuda=init_cuda)
+    _c.call(lib.mb_gpu_count, "mb_gpu_query", out, flags=flags, root=_c.text("root", root))
+    return int(out[0])

@@ -1,0 +1,19 @@
+"""These tests are of the installed package, beside two GPU doubles. tests/install runs them."""
+
+import dataclasses
+from pathlib import Path
+
+import membudget
+from membudget._native import ffi
+
+RELEASE_1 = Path(__file__).parents[1] / "release-1"
+MIB, GIB = 1 << 20, 1 << 30
+LLAMA = membudget.LayerRun(layers=32, kv_heads=8, k_head_size=128, v_head_size=128)
+
+
+def c_fields(struct):
+    return {name for name, _ in ffi.typeof(struct).fields} - {"struct_size", "known", "flags", "padding"}
+
+
+def differing_fields(kind, struct):
+    return {field.name for field in dataclasses.fields(kind)} ^ c_fields(struct)

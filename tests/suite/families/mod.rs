@@ -1,0 +1,3 @@
+//! The layers of each model family.
+
+mod config_files;

@@ -1,0 +1,6 @@
+//! GPU memory.
+
+mod amd;
+mod command;
+mod readings;
+mod selection;

@@ -1,0 +1,5 @@
+//! Host memory.
+
+mod command;
+mod discovery;
+mod rule;

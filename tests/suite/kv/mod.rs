@@ -1,0 +1,6 @@
+//! Budgets.
+
+mod command;
+mod layouts;
+mod ledger;
+mod properties;
