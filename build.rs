@@ -1,4 +1,4 @@
-//! Generates the C header into `OUT_DIR`, and sets how the shared library is linked.
+//! Generates the C header into `OUT_DIR`, and sets how the C library is linked.
 
 fn main() {
     println!("cargo:rerun-if-changed=build.rs");
@@ -6,6 +6,7 @@ fn main() {
     {
         generate_header();
         link();
+        choose_allocator();
     }
 }
 
@@ -49,5 +50,17 @@ fn link() {
         }
         Ok("macos") => println!("cargo:rustc-link-arg=-Wl,-install_name,@rpath/libmembudget.1.dylib"),
         _ => {}
+    }
+}
+
+/// The C library needs an allocator of its own to survive a failing `malloc`, and a Rust program that
+/// depends on this crate must keep its own. One run of rustc makes both, so no feature can tell them
+/// apart. But cargo names a file from the root of the build, so this path is bare only in our own.
+#[cfg(feature = "ffi")]
+fn choose_allocator() {
+    if std::path::Path::new(file!()).components().count() == 1
+        && option_env!("CARGO_PRIMARY_PACKAGE").is_some()
+    {
+        println!("cargo:rustc-cfg=membudget_own_allocator");
     }
 }

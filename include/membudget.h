@@ -18,7 +18,8 @@
 //
 // Results   A failure leaves the result untouched, and names its cause in the optional mb_error.
 //           A doubtful answer is MB_OK with a bit in `warnings`. An optional figure is 0 unless its
-//           bit is in `known`. Expect statuses, warnings, sources and limits that are not yet here.
+//           bit is in `known`. Expect statuses, warnings, sources, limits, layer kinds, element
+//           types and flags that are not yet here. Pass a layer run on whole, whatever it holds.
 //
 // Memory    The caller owns everything. There is no init call, nothing to free, and no pointer is
 //           kept. Paths are bytes on Unix and UTF-8 on Windows; other strings are UTF-8.
@@ -26,7 +27,10 @@
 // Threads   Every call is thread-safe and reads afresh. None prints, aborts, unwinds, starts a
 //           thread, installs a handler or keeps a descriptor, though a GPU driver may. In a forked
 //           child the host and KV calls work, and a GPU call answers or fails without hanging.
-//           One exception: a call other than mb_kv_budget aborts if malloc refuses it a few KiB.
+//           No call is a cancellation point: pthread_cancel takes effect at the next one after it.
+//
+// No heap   The host and KV calls answer without malloc. When it fails, the others answer or give a
+//           status, usually MB_ERR_NO_MEMORY.
 
 #ifndef MEMBUDGET_H
 #define MEMBUDGET_H
@@ -34,7 +38,7 @@
 #include <stdint.h>
 
 // The ABI that this header describes. It rises with each addition; nothing is ever removed.
-#define MB_ABI_VERSION 1
+#define MB_ABI_VERSION 2
 
 // The call answered. See the result's `warnings`.
 // <windows.h> has this name too, also as 0, and may come before or after.
@@ -62,6 +66,9 @@
 // A bug in this library: report it.
 #define MB_ERR_INTERNAL 6
 
+// The process has no memory left for the call: free some, and try again.
+#define MB_ERR_NO_MEMORY 7
+
 // The process's memory cgroup is not visible, so a limit may be missed.
 #define MB_WARN_CGROUP_NOT_FOUND 1
 
@@ -76,6 +83,9 @@
 
 // The kernel does not say how much is page cache, so all of it counts as used.
 #define MB_WARN_CACHE_UNKNOWN 16
+
+// The kernel could not be asked, so the fill went by readings alone and proved nothing.
+#define MB_WARN_FILL_UNPROVED 32
 
 // The process has no context on the device, so a context's cost (100 to 550 MiB) is still to come.
 #define MB_WARN_NO_CONTEXT 256
@@ -98,11 +108,38 @@
 // The fraction of the total is more than is free, so what is free was used.
 #define MB_WARN_FRACTION_CAPPED 65536
 
-// The model's family is not listed; it was read as ordinary attention.
+// The activation peak is not counted.
+#define MB_WARN_ACTIVATIONS_UNCOUNTED 131072
+
+// The activation peak is an estimate.
+#define MB_WARN_ACTIVATIONS_ESTIMATED 262144
+
+// The model has prediction layers, and their cache is not counted.
+#define MB_WARN_MTP_UNCOUNTED 524288
+
+// The model's family is not listed; it was read as ordinary attention, with its declared windows.
 #define MB_WARN_UNLISTED_FAMILY 1048576
 
 // The model's files do not show the weights' size.
 #define MB_WARN_WEIGHTS_UNKNOWN 2097152
+
+// Cross-attention layers are counted for one image in each sequence.
+#define MB_WARN_ONE_IMAGE_ASSUMED 4194304
+
+// The memory for encoding an image or a sound is not counted.
+#define MB_WARN_PROJECTOR_UNCOUNTED 16777216
+
+// The host's free memory was not given, so the prompt cache is not checked against it.
+#define MB_WARN_HOST_MEMORY_UNKNOWN 33554432
+
+// The engine's defaults depend on the card, which is unknown, so the costliest were taken.
+#define MB_WARN_CARD_ASSUMED 67108864
+
+// The length asked for passes the model's trained context.
+#define MB_WARN_BEYOND_TRAINED_CONTEXT 134217728
+
+// The engine keeps this cache in a way that is modelled only roughly.
+#define MB_WARN_ENGINE_APPROXIMATED 268435456
 
 // `limited_by`: the machine's memory.
 #define MB_LIMIT_HOST 1

@@ -1,11 +1,11 @@
-//! The one error type.
+//! The one error type. Making one never aborts for want of memory.
 
-use std::borrow::Cow;
-use std::fmt;
+use std::fmt::{self, Write};
+use std::io;
 use std::path::Path;
 
 use crate::named::named_enum;
-use crate::text::{printable, shortened};
+use crate::text::{escaped, length, os_error, shortened};
 
 named_enum! {
     /// Failures, divided by what a caller would do next.
@@ -22,6 +22,8 @@ named_enum! {
         Unsupported = 5, "unsupported";
         /// A bug in this library: report it.
         Internal = 6, "internal";
+        /// The process has no memory left for the call: free some, and try again.
+        NoMemory = 7, "no_memory";
     }
 }
 
@@ -29,25 +31,70 @@ named_enum! {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Error {
     kind: ErrorKind,
-    message: Cow<'static, str>,
+    message: Message,
     /// Kept apart from the message so that a KV error needs no heap.
-    run: Option<usize>,
+    run: Option<u32>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+enum Message {
+    /// Each `{}` stands for the next value.
+    Template(&'static str, [Option<Value>; MOST_VALUES]),
+    Written(String),
+}
+
+const MOST_VALUES: usize = 3;
+
+/// What a message can quote with no heap.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Value {
+    Number(u64),
+    #[cfg_attr(not(feature = "ffi"), allow(dead_code))]
+    Bits(u32),
+    Name(&'static str),
 }
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
+    pub(crate) const NO_MEMORY: Self = Self::fixed(ErrorKind::NoMemory, "the process is out of memory");
+
     /// What kind of failure this is.
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }
 
+    /// Pass `format_args!` rather than `format!`, which aborts where this would not.
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, message: printable(&message.to_string()).into(), run: None }
+        Self::written(kind, &message)
+            .unwrap_or(Self::fixed(kind, "the call failed, and the process has no memory left to say why"))
+    }
+
+    fn written(kind: ErrorKind, message: &dyn fmt::Display) -> Option<Self> {
+        let (message, mut text) = (escaped(message), String::new());
+        text.try_reserve_exact(length(&message)).ok()?;
+        write!(text, "{message}").ok()?;
+        Some(Self { kind, message: Message::Written(text), run: None })
+    }
+
+    pub(crate) const fn fixed(kind: ErrorKind, message: &'static str) -> Self {
+        Self { kind, message: Message::Template(message, [None; MOST_VALUES]), run: None }
+    }
+
+    /// With no heap: `Error::with(kind, "{} heads do not divide among {} ranks", [8.into(), 3.into()])`.
+    pub(crate) fn with<const N: usize>(kind: ErrorKind, template: &'static str, values: [Value; N]) -> Self {
+        const { assert!(N <= MOST_VALUES) };
+        let values = std::array::from_fn(|at| values.get(at).copied());
+        Self { kind, message: Message::Template(template, values), run: None }
     }
 
     pub(crate) const fn invalid(message: &'static str) -> Self {
-        Self { kind: ErrorKind::InvalidArgument, message: Cow::Borrowed(message), run: None }
+        Self::fixed(ErrorKind::InvalidArgument, message)
+    }
+
+    #[allow(dead_code)]
+    pub(crate) fn invalid_with<const N: usize>(template: &'static str, values: [Value; N]) -> Self {
+        Self::with(ErrorKind::InvalidArgument, template, values)
     }
 
     pub(crate) fn unreadable(message: impl fmt::Display) -> Self {
@@ -58,12 +105,23 @@ impl Error {
         Self::new(ErrorKind::Unsupported, message)
     }
 
+    #[allow(dead_code)]
+    pub(crate) fn io(cause: io::Error) -> Self {
+        match cause.kind() {
+            io::ErrorKind::OutOfMemory => Self::NO_MEMORY,
+            _ => Self::unreadable(os_error(&cause)),
+        }
+    }
+
+    /// Without memory for the path, the cause alone is kept.
     pub(crate) fn in_file(self, path: &Path) -> Self {
-        Self::new(self.kind, format_args!("{}: {self}", shortened(&path.to_string_lossy(), 240)))
+        let path = shortened(path.display(), 240);
+        let placed = Self::written(self.kind, &format_args!("{path}: {self}"));
+        placed.unwrap_or(self)
     }
 
     pub(crate) fn in_run(self, run: usize) -> Self {
-        Self { run: Some(run), ..self }
+        Self { run: run.try_into().ok(), ..self }
     }
 }
 
@@ -72,8 +130,51 @@ impl fmt::Display for Error {
         if let Some(run) = self.run {
             write!(f, "runs[{run}]: ")?;
         }
-        f.write_str(&self.message)
+        let (mut rest, values) = match &self.message {
+            Message::Template(template, values) => (*template, values),
+            Message::Written(text) => return f.write_str(text),
+        };
+        for value in values.iter().flatten() {
+            let Some((before, after)) = rest.split_once("{}") else { break };
+            write!(f, "{before}{value}")?;
+            rest = after;
+        }
+        f.write_str(rest)
     }
 }
 
 impl std::error::Error for Error {}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => write!(f, "{number}"),
+            Self::Bits(bits) => write!(f, "{bits:#x}"),
+            Self::Name(name) => f.write_str(name),
+        }
+    }
+}
+
+impl From<u64> for Value {
+    fn from(number: u64) -> Self {
+        Self::Number(number)
+    }
+}
+
+impl From<u32> for Value {
+    fn from(number: u32) -> Self {
+        Self::Number(number.into())
+    }
+}
+
+impl From<usize> for Value {
+    fn from(number: usize) -> Self {
+        Self::Number(number as u64)
+    }
+}
+
+impl From<&'static str> for Value {
+    fn from(name: &'static str) -> Self {
+        Self::Name(name)
+    }
+}

@@ -1,7 +1,19 @@
 //! Enums whose values have one number in C and one name in JSON, flags and Python.
 
 macro_rules! named_enum {
-    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $code:literal, $text:literal;)+ }) => {
+    ($(#[$meta:meta])* $name:ident { $($values:tt)+ }) => {
+        $crate::named::named_enum!($(#[$meta])* $name as bits { $($values)+ });
+
+        impl $crate::named::Coded for $name {
+            const VALUES: &'static [Self] = Self::ALL;
+
+            fn code(self) -> u32 {
+                self as u32
+            }
+        }
+    };
+    // The bits of a 64-bit mask, which a 32-bit code would cut.
+    ($(#[$meta:meta])* $name:ident as bits { $($(#[$doc:meta])* $variant:ident = $code:literal, $text:literal;)+ }) => {
         $(#[$meta])*
         #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
         #[non_exhaustive]
@@ -18,14 +30,6 @@ macro_rules! named_enum {
                 match self {
                     $(Self::$variant => $text,)+
                 }
-            }
-        }
-
-        impl $crate::named::Coded for $name {
-            const VALUES: &'static [Self] = Self::ALL;
-
-            fn code(self) -> u32 {
-                self as u32
             }
         }
     };

@@ -1,10 +1,11 @@
 //! Ways in which an answer can be less than certain. One list serves every call.
 
-use crate::named::{Coded, named_enum};
+use crate::named::named_enum;
 
 named_enum! {
     /// A reason to trust an answer less. [`Warning::advice`] says what to do about it.
-    Warning {
+    #[repr(u64)]
+    Warning as bits {
         /// The process's memory cgroup is not visible, so its limit may be missing.
         CgroupNotFound = 0x1, "cgroup_not_found";
         /// No limit is visible, but one may lie above the container's cgroup.
@@ -15,6 +16,8 @@ named_enum! {
         SlurmLimitAssumed = 0x8, "slurm_limit_assumed";
         /// The kernel does not say how much is page cache, so all of it counts as used.
         CacheUnknown = 0x10, "cache_unknown";
+        /// The kernel could not be asked, so the fill went by readings alone and proved nothing.
+        FillUnproved = 0x20, "fill_unproved";
         /// The process has no context on the device, so a context's cost is still to come.
         NoContext = 0x100, "no_context";
         /// Under WDDM without NVML, other processes' use of the GPU is not counted.
@@ -29,10 +32,28 @@ named_enum! {
         AmdApu = 0x2000, "amd_apu";
         /// The fraction of the total is more than is free, so what is free was used.
         FractionCapped = 0x10000, "fraction_capped";
-        /// The model's family is not listed; it was read as ordinary attention.
+        /// The activation peak is not counted.
+        ActivationsUncounted = 0x20000, "activations_uncounted";
+        /// The activation peak is an estimate.
+        ActivationsEstimated = 0x40000, "activations_estimated";
+        /// The model has prediction layers, and their cache is not counted.
+        MtpUncounted = 0x80000, "mtp_uncounted";
+        /// The model's family is not listed; it was read as ordinary attention, with its declared windows.
         UnlistedFamily = 0x100000, "unlisted_family";
         /// The files do not show the weights' size.
         WeightsUnknown = 0x200000, "weights_unknown";
+        /// Cross-attention layers are counted for one image in each sequence.
+        OneImageAssumed = 0x400000, "one_image_assumed";
+        /// The memory for encoding an image or a sound is not counted.
+        ProjectorUncounted = 0x1000000, "projector_uncounted";
+        /// The host's free memory was not given, so the prompt cache is not checked against it.
+        HostMemoryUnknown = 0x2000000, "host_memory_unknown";
+        /// The engine's defaults depend on the card, which is unknown, so the costliest were taken.
+        CardAssumed = 0x4000000, "card_assumed";
+        /// The length asked for passes the model's trained context.
+        BeyondTrainedContext = 0x8000000, "beyond_trained_context";
+        /// The engine keeps this cache in a way that is modelled only roughly.
+        EngineApproximated = 0x10000000, "engine_approximated";
     }
 }
 
@@ -92,6 +113,46 @@ impl Warning {
                 "The weights' size is unknown and is not counted: give the size, or a model folder or \
                  GGUF that holds this rank's weights."
             }
+            Self::ActivationsUncounted => {
+                "The activation peak is not counted, and the engine needs it beside the cache: give the \
+                 figure from the engine's log, with its runtime and graphs."
+            }
+            Self::ActivationsEstimated => {
+                "The compute buffer is an estimate that errs high: for the exact figure, give the one \
+                 that the engine logs."
+            }
+            Self::MtpUncounted => {
+                "This model has prediction (MTP) layers, whose cache is not counted: if the engine drafts \
+                 with them, ask for the mtp draft."
+            }
+            Self::OneImageAssumed => {
+                "This model's cross-attention layers are counted for one image in each sequence: add the \
+                 cache of any further images as another cost."
+            }
+            Self::ProjectorUncounted => {
+                "Encoding an image or a sound takes memory that is not counted: reserve room for the \
+                 largest that you will send."
+            }
+            Self::HostMemoryUnknown => {
+                "The host's free memory is unknown, so the prompt cache may outgrow it: give the host's \
+                 headroom."
+            }
+            Self::CardAssumed => {
+                "The engine's defaults depend on the GPU, so the costliest were taken: give the GPU's \
+                 name and total memory."
+            }
+            Self::BeyondTrainedContext => {
+                "The length passes the model's trained context, which an engine refuses or answers badly: \
+                 shorten it, or set the engine's context scaling."
+            }
+            Self::EngineApproximated => {
+                "The engine's layout for this model is modelled only roughly: compare the tokens with the \
+                 engine's log."
+            }
+            Self::FillUnproved => {
+                "The fill went by readings alone, so it would have missed a hidden limit: pass the limit \
+                 that you know, and keep a reserve."
+            }
         }
     }
 }
@@ -108,7 +169,7 @@ impl Warnings {
 
     /// Whether the set holds `warning`.
     pub fn contains(self, warning: Warning) -> bool {
-        self.0 & u64::from(warning.code()) != 0
+        self.0 & warning as u64 != 0
     }
 
     /// The warnings in the set.
@@ -119,7 +180,7 @@ impl Warnings {
     /// This set, with `warning` added if `applies`.
     #[must_use]
     pub(crate) fn with(self, warning: Warning, applies: bool) -> Self {
-        Self(self.0 | if applies { u64::from(warning.code()) } else { 0 })
+        Self(self.0 | if applies { warning as u64 } else { 0 })
     }
 }
 

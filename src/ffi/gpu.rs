@@ -2,7 +2,7 @@
 
 use std::ffi::c_char;
 
-use super::guard::guard;
+use super::guard::guard_with_heap;
 use super::sized::{self, Out, growable};
 use super::status::{mb_error, mb_status};
 use super::{Known, check_bits, strings};
@@ -104,7 +104,7 @@ pub unsafe extern "C" fn mb_gpu_free(
 ) -> mb_status {
     // SAFETY: the header asks the caller for valid pointers.
     unsafe {
-        guard(error, || {
+        guard_with_heap(error, || {
             let (query, out) = (convert(query)?, Out::new(out)?);
             gpu_free(&query).map(|info| out.write(&info.into()))
         })
@@ -121,7 +121,7 @@ pub unsafe extern "C" fn mb_gpu_count(
 ) -> mb_status {
     // SAFETY: the header asks the caller for valid pointers.
     unsafe {
-        guard(error, || {
+        guard_with_heap(error, || {
             if count.is_null() {
                 return Err(Error::invalid("count is NULL"));
             }

@@ -5,13 +5,29 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use super::status::{MB_ERR_INTERNAL, MB_OK, mb_error, mb_status};
 use super::strings::array;
 use crate::error::Result;
+use crate::memory::Spare;
 use crate::named::Coded;
+
+/// For a call that uses the heap: it may go on for a while after `malloc` refuses.
+///
+/// # Safety
+/// As for `guard`.
+pub(super) unsafe fn guard_with_heap(error: *mut mb_error, call: impl FnOnce() -> Result<()>) -> mb_status {
+    let call = || {
+        let _spare = Spare::take()?;
+        call()
+    };
+    // SAFETY: by the contract above.
+    unsafe { guard(error, call) }
+}
 
 /// # Safety
 /// `error` is null or writable.
 pub(super) unsafe fn guard(error: *mut mb_error, call: impl FnOnce() -> Result<()>) -> mb_status {
     #[cfg(windows)]
     pin_module();
+    #[cfg(unix)]
+    let _held = cancellation::Held::new();
     #[cfg(membudget_inject_panic)]
     let call = || {
         drop(call);
@@ -27,6 +43,37 @@ pub(super) unsafe fn guard(error: *mut mb_error, call: impl FnOnce() -> Result<(
         unsafe { error.write(mb_error { message }) };
     }
     status
+}
+
+/// `pthread_cancel` unwinds from inside `open` or `read`, which Rust answers by aborting.
+#[cfg(unix)]
+mod cancellation {
+    use std::ffi::c_int;
+
+    // The libc crate has neither for Linux.
+    const PTHREAD_CANCEL_DISABLE: c_int = if cfg!(target_vendor = "apple") { 0 } else { 1 };
+    unsafe extern "C" {
+        fn pthread_setcancelstate(state: c_int, previous: *mut c_int) -> c_int;
+    }
+
+    /// While it lives a cancel stays pending. It holds the state to go back to.
+    pub struct Held(c_int);
+
+    impl Held {
+        pub fn new() -> Self {
+            let mut previous = 0;
+            // SAFETY: `previous` is writable.
+            unsafe { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut previous) };
+            Self(previous)
+        }
+    }
+
+    impl Drop for Held {
+        fn drop(&mut self) {
+            // SAFETY: the pointer is to a temporary. This is not a cancellation point.
+            unsafe { pthread_setcancelstate(self.0, &mut 0) };
+        }
+    }
 }
 
 /// Windows' `-z nodelete`: a thread that has called in may run our destructors when it exits.

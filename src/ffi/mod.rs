@@ -14,18 +14,18 @@ mod sized;
 mod status;
 mod strings;
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result, Value};
 use crate::named::Coded;
 
 fn decode<T: Coded>(code: u32, unknown: &'static str) -> Result<T> {
     T::VALUES.iter().copied().find(|value| value.code() == code).ok_or(Error::invalid(unknown))
 }
 
-fn check_bits(field: &str, bits: u32, known: u32) -> Result<()> {
+fn check_bits(field: &'static str, bits: u32, known: u32) -> Result<()> {
     match bits & !known {
         0 => Ok(()),
         unknown => {
-            Err(Error::new(ErrorKind::InvalidArgument, format!("{field} has the unknown bits {unknown:#x}")))
+            Err(Error::invalid_with("{} has the unknown bits {}", [field.into(), Value::Bits(unknown)]))
         }
     }
 }

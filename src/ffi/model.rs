@@ -2,7 +2,7 @@
 
 use std::ffi::c_char;
 
-use super::guard::guard;
+use super::guard::guard_with_heap;
 use super::layer::mb_layer_run;
 use super::sized::{self, Out, growable};
 use super::status::{mb_error, mb_status};
@@ -67,7 +67,7 @@ pub unsafe extern "C" fn mb_model_read(
 ) -> mb_status {
     // SAFETY: the header asks the caller for valid pointers, and `runs` for `run_capacity` strides.
     unsafe {
-        guard(error, || {
+        guard_with_heap(error, || {
             let (query, out) = (sized::read(query)?, Out::new(out)?);
             check_bits("flags", query.flags, 0)?;
             let stride = match (query.runs.is_null(), query.run_capacity) {

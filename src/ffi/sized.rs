@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::ptr;
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 
 /// Far above any struct, so that a size that was never set is refused rather than followed.
 const MOST_BYTES: usize = 4096;
@@ -27,26 +27,19 @@ macro_rules! growable {
 }
 pub(super) use growable;
 
-fn fault<T: Growable>(what: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::InvalidArgument, format_args!("{}: {what}", T::NAME))
-}
-
-pub(super) fn checked_size<T: Growable>(field: &str, size: u32) -> Result<usize> {
+pub(super) fn checked_size<T: Growable>(field: &'static str, size: u32) -> Result<usize> {
     if (T::FIRST_BYTES..=MOST_BYTES).contains(&(size as usize)) {
         return Ok(size as usize);
     }
-    Err(fault::<T>(format_args!(
-        "{field} is {size}; set it to sizeof({}), which is at least {}",
-        T::NAME,
-        T::FIRST_BYTES
-    )))
+    let template = "{}: {} is {}; set it to that struct's sizeof";
+    Err(Error::invalid_with(template, [T::NAME.into(), field.into(), size.into()]))
 }
 
 /// # Safety
 /// `pointer` is null or starts with a readable `struct_size`.
 unsafe fn struct_size<T: Growable>(pointer: *const T) -> Result<usize> {
     if pointer.is_null() {
-        return Err(fault::<T>("the pointer is NULL"));
+        return Err(Error::invalid_with("{}: the pointer is NULL", [T::NAME.into()]));
     }
     // SAFETY: by the contract above.
     checked_size::<T>("struct_size", unsafe { pointer.cast::<u32>().read_unaligned() })
@@ -78,10 +71,10 @@ pub(super) unsafe fn read_bytes<T: Growable>(source: *const u8, size: usize) -> 
     unsafe { ptr::copy_nonoverlapping(source, (&raw mut value).cast(), size.min(size_of::<T>())) };
     // SAFETY: every offset is below `size`.
     match (size_of::<T>()..size).find(|at| unsafe { source.add(*at).read() } != 0) {
-        Some(at) => Err(fault::<T>(format_args!(
-            "byte {at} is set, but this library knows only {} bytes",
-            size_of::<T>()
-        ))),
+        Some(at) => Err(Error::invalid_with(
+            "{}: byte {} is set, but this library knows only {} bytes",
+            [T::NAME.into(), at.into(), size_of::<T>().into()],
+        )),
         None => Ok(value),
     }
 }

@@ -3,7 +3,7 @@
 use std::ffi::c_char;
 
 /// The ABI that this header describes. It rises with each addition; nothing is ever removed.
-pub const MB_ABI_VERSION: u32 = 1;
+pub const MB_ABI_VERSION: u32 = 2;
 
 /// `MB_OK`, or one of `MB_ERR_*`. Treat any other value as a failure.
 pub type mb_status = i32;
@@ -22,6 +22,8 @@ pub const MB_ERR_UNREADABLE: i32 = 4;
 pub const MB_ERR_UNSUPPORTED: i32 = 5;
 /// A bug in this library: report it.
 pub const MB_ERR_INTERNAL: i32 = 6;
+/// The process has no memory left for the call: free some, and try again.
+pub const MB_ERR_NO_MEMORY: i32 = 7;
 
 /// The process's memory cgroup is not visible, so a limit may be missed.
 pub const MB_WARN_CGROUP_NOT_FOUND: u64 = 0x1;
@@ -33,6 +35,8 @@ pub const MB_WARN_PARENT_USAGE_HIDDEN: u64 = 0x4;
 pub const MB_WARN_SLURM_LIMIT_ASSUMED: u64 = 0x8;
 /// The kernel does not say how much is page cache, so all of it counts as used.
 pub const MB_WARN_CACHE_UNKNOWN: u64 = 0x10;
+/// The kernel could not be asked, so the fill went by readings alone and proved nothing.
+pub const MB_WARN_FILL_UNPROVED: u64 = 0x20;
 /// The process has no context on the device, so a context's cost (100 to 550 MiB) is still to come.
 pub const MB_WARN_NO_CONTEXT: u64 = 0x100;
 /// Under WDDM without NVML, other processes' use of the GPU is not counted.
@@ -47,10 +51,28 @@ pub const MB_WARN_UNIFIED_INFERRED: u64 = 0x1000;
 pub const MB_WARN_AMD_APU: u64 = 0x2000;
 /// The fraction of the total is more than is free, so what is free was used.
 pub const MB_WARN_FRACTION_CAPPED: u64 = 0x10000;
-/// The model's family is not listed; it was read as ordinary attention.
+/// The activation peak is not counted.
+pub const MB_WARN_ACTIVATIONS_UNCOUNTED: u64 = 0x20000;
+/// The activation peak is an estimate.
+pub const MB_WARN_ACTIVATIONS_ESTIMATED: u64 = 0x40000;
+/// The model has prediction layers, and their cache is not counted.
+pub const MB_WARN_MTP_UNCOUNTED: u64 = 0x80000;
+/// The model's family is not listed; it was read as ordinary attention, with its declared windows.
 pub const MB_WARN_UNLISTED_FAMILY: u64 = 0x100000;
 /// The model's files do not show the weights' size.
 pub const MB_WARN_WEIGHTS_UNKNOWN: u64 = 0x200000;
+/// Cross-attention layers are counted for one image in each sequence.
+pub const MB_WARN_ONE_IMAGE_ASSUMED: u64 = 0x400000;
+/// The memory for encoding an image or a sound is not counted.
+pub const MB_WARN_PROJECTOR_UNCOUNTED: u64 = 0x1000000;
+/// The host's free memory was not given, so the prompt cache is not checked against it.
+pub const MB_WARN_HOST_MEMORY_UNKNOWN: u64 = 0x2000000;
+/// The engine's defaults depend on the card, which is unknown, so the costliest were taken.
+pub const MB_WARN_CARD_ASSUMED: u64 = 0x4000000;
+/// The length asked for passes the model's trained context.
+pub const MB_WARN_BEYOND_TRAINED_CONTEXT: u64 = 0x8000000;
+/// The engine keeps this cache in a way that is modelled only roughly.
+pub const MB_WARN_ENGINE_APPROXIMATED: u64 = 0x10000000;
 
 /// Why a call failed. It is optional, needs no initialising and never grows.
 #[repr(C)]
@@ -83,6 +105,7 @@ pub extern "C" fn mb_status_name(status: mb_status) -> *const c_char {
         MB_ERR_UNREADABLE => c"MB_ERR_UNREADABLE",
         MB_ERR_UNSUPPORTED => c"MB_ERR_UNSUPPORTED",
         MB_ERR_INTERNAL => c"MB_ERR_INTERNAL",
+        MB_ERR_NO_MEMORY => c"MB_ERR_NO_MEMORY",
         _ => c"unknown status",
     }
     .as_ptr()

@@ -2,47 +2,70 @@
 
 use std::ffi::{CStr, c_char};
 use std::fmt::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use crate::error::{Error, ErrorKind, Result};
-use crate::fs::path_from_bytes;
+use crate::error::{Error, Result};
+
+/// Windows' longest path, in UTF-8. It keeps a copy within what a spare block serves.
+const MOST_BYTES: usize = 96 << 10;
 
 /// # Safety
-/// `pointer` is null or a NUL-terminated string.
-pub(super) unsafe fn text(field: &str, pointer: *const c_char) -> Result<Option<String>> {
+/// `pointer` is null or a NUL-terminated string that outlives `'a`.
+pub(super) unsafe fn borrowed_text<'a>(
+    field: &'static str,
+    pointer: *const c_char,
+) -> Result<Option<&'a str>> {
     // SAFETY: by the contract above.
-    let bytes = unsafe { bytes(field, pointer) }?;
-    bytes.map(|bytes| String::from_utf8(bytes).map_err(|_| fault(field, "is not UTF-8"))).transpose()
+    let Some(bytes) = unsafe { bytes(field, pointer) }? else { return Ok(None) };
+    str::from_utf8(bytes).map(Some).map_err(|_| Error::invalid_with("{} is not UTF-8", [field.into()]))
 }
 
 /// Any bytes on Unix, UTF-8 on Windows.
 ///
 /// # Safety
-/// As for `text`.
-pub(super) unsafe fn path(field: &str, pointer: *const c_char) -> Result<Option<PathBuf>> {
+/// As for `borrowed_text`.
+pub(super) unsafe fn borrowed_path<'a>(
+    field: &'static str,
+    pointer: *const c_char,
+) -> Result<Option<&'a Path>> {
     // SAFETY: by the contract above.
-    unsafe {
-        if cfg!(unix) {
-            Ok(bytes(field, pointer)?.map(|bytes| path_from_bytes(&bytes)))
-        } else {
-            Ok(text(field, pointer)?.map(Into::into))
-        }
-    }
+    #[cfg(unix)]
+    let path =
+        unsafe { bytes(field, pointer) }?.map(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes);
+    // SAFETY: by the contract above.
+    #[cfg(not(unix))]
+    let path = unsafe { borrowed_text(field, pointer) }?;
+    Ok(path.map(Path::new))
 }
 
-unsafe fn bytes(field: &str, pointer: *const c_char) -> Result<Option<Vec<u8>>> {
+/// # Safety
+/// As for `borrowed_text`.
+pub(super) unsafe fn text(field: &'static str, pointer: *const c_char) -> Result<Option<String>> {
+    // SAFETY: by the contract above.
+    Ok(unsafe { borrowed_text(field, pointer) }?.map(Into::into))
+}
+
+/// # Safety
+/// As for `borrowed_text`.
+pub(super) unsafe fn path(field: &'static str, pointer: *const c_char) -> Result<Option<PathBuf>> {
+    // SAFETY: by the contract above.
+    Ok(unsafe { borrowed_path(field, pointer) }?.map(Into::into))
+}
+
+unsafe fn bytes<'a>(field: &'static str, pointer: *const c_char) -> Result<Option<&'a [u8]>> {
     if pointer.is_null() {
         return Ok(None);
     }
     // SAFETY: by the callers' contract.
-    match unsafe { CStr::from_ptr(pointer) }.to_bytes() {
-        [] => Err(fault(field, "is empty")),
-        bytes => Ok(Some(bytes.to_vec())),
+    let bytes = unsafe { CStr::from_ptr(pointer) }.to_bytes();
+    match bytes.len() {
+        0 => Err(Error::invalid_with("{} is empty", [field.into()])),
+        1..=MOST_BYTES => Ok(Some(bytes)),
+        _ => Err(Error::invalid_with(
+            "{} is longer than the limit of {} bytes",
+            [field.into(), MOST_BYTES.into()],
+        )),
     }
-}
-
-fn fault(field: &str, what: &str) -> Error {
-    Error::new(ErrorKind::InvalidArgument, format!("{field} {what}"))
 }
 
 /// NUL-terminated, and cut between characters if it is too long. It needs no heap.

@@ -72,7 +72,7 @@ impl Model {
     fn into_info(self) -> ModelInfo {
         let run = |alike: &[LayerRun]| Some(LayerRun { layers: alike.len() as u32, ..*alike.first()? });
         ModelInfo {
-            family: shortened(&self.family, 60),
+            family: shortened(&self.family, 60).to_string(),
             runs: self.layers.chunk_by(PartialEq::eq).filter_map(run).collect(),
             layers: self.layers.len() as u32,
             context_tokens: self.context_tokens,

@@ -1,0 +1,1 @@
+//! Reading the machine's files: live, replayed or recorded.
