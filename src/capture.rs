@@ -4,7 +4,7 @@ use std::path::Path;
 use std::{fs, io};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::host::files::{FORMAT_FILE, FORMAT_VERSION, Files};
+use crate::system::files::{FORMAT_FILE, FORMAT_VERSION, Files};
 use crate::{gpu, host};
 
 /// Writes the kernel files that the probes read into `folder`, which must be new or empty. Linux only.

@@ -6,8 +6,8 @@ use super::identity::{Identity, Pci};
 use super::rule::{Reading, Readings};
 use super::select::{Wanted, listed};
 use crate::error::{Error, Result};
-use crate::host::files::Files;
-use crate::host::linux::table::values;
+use crate::system::files::Files;
+use crate::system::table::values;
 use crate::text::printable;
 
 /// KFD's `gfx_target_version` of the APUs, which no sysfs file marks as such.

@@ -15,9 +15,9 @@ use std::path::PathBuf;
 use once_cell::race::OnceBool;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::host::files::Files;
 use crate::host::{HostQuery, host_headroom};
 use crate::named::named_enum;
+use crate::system::files::Files;
 use crate::warning::Warnings;
 use nvidia::Nvidia;
 use select::Wanted;

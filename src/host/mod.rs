@@ -1,6 +1,5 @@
 //! Host headroom: readers for each OS, and one rule over what they read.
 
-pub(crate) mod files;
 pub(crate) mod linux;
 mod protection;
 mod reading;
@@ -12,8 +11,8 @@ use std::path::PathBuf;
 
 use crate::error::Result;
 use crate::named::named_enum;
+use crate::system::files::Files;
 use crate::warning::Warnings;
-use files::Files;
 
 /// What to ask of [`host_headroom`]. The default asks about this process alone.
 #[derive(Debug, Clone, Default)]

@@ -1,1 +1,4 @@
-//! Reading the machine's files: live, replayed or recorded.
+//! Reads the machine's files: live, replayed from a folder, or recorded for a capture.
+
+pub(crate) mod files;
+pub(crate) mod table;

@@ -4,11 +4,11 @@ use std::path::Path;
 
 use super::discovery::Location;
 use super::mountinfo::{self, Version};
-use super::table::{sum, values};
 use crate::error::Result;
 use crate::host::Limit;
-use crate::host::files::{Files, number};
 use crate::host::reading::{Cache, Cgroups, Counter, Level, Usage};
+use crate::system::files::{Files, number};
+use crate::system::table::{sum, values};
 
 /// v1 spells "unlimited" as the largest multiple of the page size.
 const UNLIMITED_BYTES: u64 = 1 << 62;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::mountinfo::{self, Member, Mount, Version};
 use crate::error::{Error, Result};
-use crate::host::files::Files;
+use crate::system::files::Files;
 use crate::text::printable;
 
 const MOST_LEVELS: usize = 256;

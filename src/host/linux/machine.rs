@@ -2,9 +2,10 @@
 
 use once_cell::race::OnceBox;
 
-use super::{numa, syscalls, table};
+use super::{numa, syscalls};
 use crate::error::Result;
-use crate::host::files::Files;
+use crate::system::files::Files;
+use crate::system::table;
 
 #[derive(Clone, Copy)]
 pub(super) struct Machine {

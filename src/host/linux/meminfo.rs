@@ -1,9 +1,9 @@
 //! `/proc/meminfo`, and its counterpart for each NUMA node.
 
-use super::table::{sum, values};
 use crate::error::{Error, Result};
-use crate::host::files::Files;
 use crate::host::reading::{Cache, Memory};
+use crate::system::files::Files;
+use crate::system::table::{sum, values};
 
 pub(super) const PATH: &str = "/proc/meminfo";
 

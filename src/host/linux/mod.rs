@@ -8,11 +8,11 @@ mod mountinfo;
 mod numa;
 mod process;
 mod syscalls;
-pub(crate) mod table;
 
-use super::files::Files;
 use super::reading::{Commit, Level, Reading};
 use crate::error::{Error, Result};
+use crate::system::files::Files;
+use crate::system::table;
 use machine::Machine;
 
 const ARC_STATS: &str = "/proc/spl/kstat/zfs/arcstats";

@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use crate::error::Result;
 use crate::fs::path_from_bytes;
-use crate::host::files::Files;
+use crate::system::files::Files;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Version {

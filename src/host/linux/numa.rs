@@ -1,9 +1,10 @@
 //! The NUMA nodes that the process may use.
 
-use super::{meminfo, process, syscalls, table};
+use super::{meminfo, process, syscalls};
 use crate::error::Result;
-use crate::host::files::Files;
 use crate::host::reading::Node;
+use crate::system::files::Files;
+use crate::system::table;
 
 const NODES: &str = "/sys/devices/system/node";
 const NUMA_MAPS: &str = "/proc/self/numa_maps";

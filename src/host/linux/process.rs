@@ -1,10 +1,11 @@
 //! What belongs to the process itself: its size, rlimits and variables.
 
-use super::{syscalls, table};
+use super::syscalls;
 use crate::error::{Error, Result};
 use crate::host::Limit;
-use crate::host::files::{Files, number};
 use crate::host::reading::Counter;
+use crate::system::files::{Files, number};
+use crate::system::table;
 
 const STATUS: &str = "/proc/self/status";
 const LIMITS: &str = "/proc/self/limits";

@@ -1,7 +1,7 @@
 //! The kernel's two text forms: tables of named numbers, and lists of ranges.
 
 use crate::error::{Error, Result};
-use crate::host::files::{Files, number};
+use crate::system::files::{Files, number};
 use crate::text::quoted;
 
 /// Above the kernel's limits of 1,024 nodes and 8,192 CPUs.
@@ -27,12 +27,12 @@ pub(crate) fn values<const N: usize>(text: &str, keys: [&str; N]) -> Result<[Opt
 }
 
 /// `values` of a long file, of which only those lines are held. An absent file has none.
-pub(super) fn read<const N: usize>(files: &Files, path: &str, keys: [&str; N]) -> Result<[Option<u64>; N]> {
+pub(crate) fn read<const N: usize>(files: &Files, path: &str, keys: [&str; N]) -> Result<[Option<u64>; N]> {
     values(&files.lines(path, &keys)?, keys).map_err(|error| files.blame(path, error))
 }
 
 /// Expands a list such as `0-3,8`.
-pub(super) fn list(text: &str) -> Result<Vec<u64>> {
+pub(crate) fn list(text: &str) -> Result<Vec<u64>> {
     let mut items = Vec::new();
     for range in text.trim().split_terminator(',') {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
@@ -46,6 +46,6 @@ pub(super) fn list(text: &str) -> Result<Vec<u64>> {
     Ok(items)
 }
 
-pub(super) fn sum(parts: [Option<u64>; 2]) -> u64 {
+pub(crate) fn sum(parts: [Option<u64>; 2]) -> u64 {
     parts.into_iter().flatten().fold(0, u64::saturating_add)
 }
