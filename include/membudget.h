@@ -235,15 +235,41 @@
 // `kind`: one latent row a token (MLA), whole on every rank.
 #define MB_LAYER_LATENT 3
 
-// `kind`: a fixed state for each sequence (gated delta, Mamba-2).
+// `kind`: a fixed state for each sequence: linear attention, Mamba, RWKV or a short convolution.
 #define MB_LAYER_STATE 4
 
 // `kind`: nothing of its own. It shares another layer's cache, or has no attention.
 #define MB_LAYER_NONE 5
 
+// `kind`: K and V for every token, and a sparse-attention indexer's row.
+#define MB_LAYER_INDEXED 6
+
+// `kind`: a window of latent rows, and one more row for each `compress_tokens` tokens.
+#define MB_LAYER_COMPRESSED 7
+
+// `kind`: K and V for the `image_tokens` of each sequence (cross attention).
+#define MB_LAYER_CROSS 8
+
 // `mb_layer_run.flags`: llama.cpp takes these layers for full ones. `MB_LAYOUT_LLAMA_CPP` then ignores a
-// window or chunk, and without flash attention gives a V row even to `MB_LAYER_NONE`.
+// window or chunk, stores a latent layer's heads, and without flash attention gives a V row even to
+// `MB_LAYER_NONE`.
 #define MB_RUN_FULL_IN_LLAMA_CPP 1
+
+// `mb_layer_run.flags`: vLLM takes these layers for full ones. It ignores a window or chunk, and stores a
+// latent layer's heads.
+#define MB_RUN_FULL_IN_VLLM 2
+
+// `mb_layer_run.flags`: SGLang takes these layers for full ones. It ignores a window or chunk, and gives a
+// cache of its own to a layer that shares another's.
+#define MB_RUN_FULL_IN_SGLANG 4
+
+// `mb_layer_run.flags`: a latent layer attends through another layer's indexer, so its row is stored as a
+// sparse layer's.
+#define MB_RUN_SHARES_INDEXER 8
+
+// `mb_layer_run.flags`: the sizes are a guess from an unlisted family's keys, so a plan gets
+// `MB_WARN_UNLISTED_FAMILY`.
+#define MB_RUN_UNLISTED_FAMILY 16
 
 // Element type: 16-bit float.
 #define MB_TYPE_F16 0
@@ -473,11 +499,11 @@ typedef struct mb_layer_run {
     uint32_t v_head_size;
     // The window or chunk.
     uint32_t window_tokens;
-    // Latent: the compressed part of a row (512 in DeepSeek V3).
+    // Latent and compressed: the part of a row that is not rotary (512 in DeepSeek V3).
     uint32_t latent_size;
-    // Latent: the rotary part of a row (64 in DeepSeek V3).
+    // Latent and compressed: the rotary part of a row (64 in DeepSeek V3).
     uint32_t rope_size;
-    // Latent: the sparse-attention indexer's row, if any (128 in DeepSeek V3.2).
+    // The sparse-attention indexer's row, if the layer has its own (128 in DeepSeek V3.2).
     uint32_t indexer_size;
     // State: value heads.
     uint32_t state_heads;
@@ -493,6 +519,18 @@ typedef struct mb_layer_run {
     uint64_t extra_bytes_per_token;
     // Raw bytes for each sequence and layer on one rank.
     uint64_t extra_bytes_per_sequence;
+    // A state given by its width and not by heads: its channels. Any kind of attention can have one beside it.
+    uint32_t state_width;
+    // With `state_width`: the recurrent elements for each channel. 0 for a convolution alone.
+    uint32_t state_size;
+    // With `state_width`: Mamba-2's groups, each of which adds 2 x `state_size` channels to the convolution.
+    uint32_t state_groups;
+    // The tokens that share one row of the indexer, and in a compressed layer one latent row too.
+    uint32_t compress_tokens;
+    // Cross: the image tokens in each sequence.
+    uint32_t image_tokens;
+    // The caches in each layer, if it runs in a loop or has several attentions. 0 means 1; at most 1024.
+    uint32_t caches;
 } mb_layer_run;
 
 // What to ask of `mb_kv_budget`. All figures are for one rank.

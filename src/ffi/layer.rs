@@ -1,8 +1,10 @@
 //! `mb_layer_run`, which the budget reads and the model reader writes.
 
+use std::mem::offset_of;
+
 use super::sized::growable;
 use super::{check_bits, decode};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::kv::LayerRun;
 use crate::named::Coded;
 
@@ -14,14 +16,33 @@ pub const MB_LAYER_WINDOW: u32 = 1;
 pub const MB_LAYER_CHUNK: u32 = 2;
 /// `kind`: one latent row a token (MLA), whole on every rank.
 pub const MB_LAYER_LATENT: u32 = 3;
-/// `kind`: a fixed state for each sequence (gated delta, Mamba-2).
+/// `kind`: a fixed state for each sequence: linear attention, Mamba, RWKV or a short convolution.
 pub const MB_LAYER_STATE: u32 = 4;
 /// `kind`: nothing of its own. It shares another layer's cache, or has no attention.
 pub const MB_LAYER_NONE: u32 = 5;
+/// `kind`: K and V for every token, and a sparse-attention indexer's row.
+pub const MB_LAYER_INDEXED: u32 = 6;
+/// `kind`: a window of latent rows, and one more row for each `compress_tokens` tokens.
+pub const MB_LAYER_COMPRESSED: u32 = 7;
+/// `kind`: K and V for the `image_tokens` of each sequence (cross attention).
+pub const MB_LAYER_CROSS: u32 = 8;
 
 /// `mb_layer_run.flags`: llama.cpp takes these layers for full ones. `MB_LAYOUT_LLAMA_CPP` then ignores a
-/// window or chunk, and without flash attention gives a V row even to `MB_LAYER_NONE`.
+/// window or chunk, stores a latent layer's heads, and without flash attention gives a V row even to
+/// `MB_LAYER_NONE`.
 pub const MB_RUN_FULL_IN_LLAMA_CPP: u32 = 0x1;
+/// `mb_layer_run.flags`: vLLM takes these layers for full ones. It ignores a window or chunk, and stores a
+/// latent layer's heads.
+pub const MB_RUN_FULL_IN_VLLM: u32 = 0x2;
+/// `mb_layer_run.flags`: SGLang takes these layers for full ones. It ignores a window or chunk, and gives a
+/// cache of its own to a layer that shares another's.
+pub const MB_RUN_FULL_IN_SGLANG: u32 = 0x4;
+/// `mb_layer_run.flags`: a latent layer attends through another layer's indexer, so its row is stored as a
+/// sparse layer's.
+pub const MB_RUN_SHARES_INDEXER: u32 = 0x8;
+/// `mb_layer_run.flags`: the sizes are a guess from an unlisted family's keys, so a plan gets
+/// `MB_WARN_UNLISTED_FAMILY`.
+pub const MB_RUN_UNLISTED_FAMILY: u32 = 0x10;
 
 /// Element type: 16-bit float.
 pub const MB_TYPE_F16: u32 = 0;
@@ -63,11 +84,11 @@ pub struct mb_layer_run {
     pub v_head_size: u32,
     /// The window or chunk.
     pub window_tokens: u32,
-    /// Latent: the compressed part of a row (512 in DeepSeek V3).
+    /// Latent and compressed: the part of a row that is not rotary (512 in DeepSeek V3).
     pub latent_size: u32,
-    /// Latent: the rotary part of a row (64 in DeepSeek V3).
+    /// Latent and compressed: the rotary part of a row (64 in DeepSeek V3).
     pub rope_size: u32,
-    /// Latent: the sparse-attention indexer's row, if any (128 in DeepSeek V3.2).
+    /// The sparse-attention indexer's row, if the layer has its own (128 in DeepSeek V3.2).
     pub indexer_size: u32,
     /// State: value heads.
     pub state_heads: u32,
@@ -83,6 +104,18 @@ pub struct mb_layer_run {
     pub extra_bytes_per_token: u64,
     /// Raw bytes for each sequence and layer on one rank.
     pub extra_bytes_per_sequence: u64,
+    /// A state given by its width and not by heads: its channels. Any kind of attention can have one beside it.
+    pub state_width: u32,
+    /// With `state_width`: the recurrent elements for each channel. 0 for a convolution alone.
+    pub state_size: u32,
+    /// With `state_width`: Mamba-2's groups, each of which adds 2 x `state_size` channels to the convolution.
+    pub state_groups: u32,
+    /// The tokens that share one row of the indexer, and in a compressed layer one latent row too.
+    pub compress_tokens: u32,
+    /// Cross: the image tokens in each sequence.
+    pub image_tokens: u32,
+    /// The caches in each layer, if it runs in a loop or has several attentions. 0 means 1; at most 1024.
+    pub caches: u32,
 }
 growable!(mb_layer_run, 72);
 
@@ -102,6 +135,12 @@ macro_rules! convert_run {
             conv_kernel: $run.conv_kernel,
             extra_bytes_per_token: $run.extra_bytes_per_token,
             extra_bytes_per_sequence: $run.extra_bytes_per_sequence,
+            state_width: $run.state_width,
+            state_size: $run.state_size,
+            state_groups: $run.state_groups,
+            compress_tokens: $run.compress_tokens,
+            image_tokens: $run.image_tokens,
+            caches: $run.caches,
             $($fields)*
         }
     };
@@ -109,21 +148,63 @@ macro_rules! convert_run {
 
 impl mb_layer_run {
     pub(super) fn new(run: &LayerRun) -> Self {
+        let flags = [
+            (MB_RUN_FULL_IN_LLAMA_CPP, run.full_in_llama_cpp),
+            (MB_RUN_FULL_IN_VLLM, run.full_in_vllm),
+            (MB_RUN_FULL_IN_SGLANG, run.full_in_sglang),
+            (MB_RUN_SHARES_INDEXER, run.shares_indexer),
+            (MB_RUN_UNLISTED_FAMILY, run.unlisted_family),
+        ];
         convert_run!(Self from run {
             kind: run.kind.code(),
             conv_type: run.conv_type.code(),
             state_type: run.state_type.code(),
-            flags: if run.full_in_llama_cpp { MB_RUN_FULL_IN_LLAMA_CPP } else { 0 },
+            flags: flags.into_iter().filter_map(|(bit, is_set)| is_set.then_some(bit)).sum(),
         })
     }
 
     pub(super) fn convert(self) -> Result<LayerRun> {
-        check_bits("flags", self.flags, MB_RUN_FULL_IN_LLAMA_CPP)?;
+        let engines = MB_RUN_FULL_IN_LLAMA_CPP | MB_RUN_FULL_IN_VLLM | MB_RUN_FULL_IN_SGLANG;
+        check_bits("flags", self.flags, engines | MB_RUN_SHARES_INDEXER | MB_RUN_UNLISTED_FAMILY)?;
+        let has = |bit: u32| self.flags & bit != 0;
         Ok(convert_run!(LayerRun from self {
             kind: decode(self.kind, "kind is unknown")?,
             conv_type: decode(self.conv_type, "conv_type is unknown")?,
             state_type: decode(self.state_type, "state_type is unknown")?,
-            full_in_llama_cpp: self.flags != 0,
+            full_in_llama_cpp: has(MB_RUN_FULL_IN_LLAMA_CPP),
+            full_in_vllm: has(MB_RUN_FULL_IN_VLLM),
+            full_in_sglang: has(MB_RUN_FULL_IN_SGLANG),
+            shares_indexer: has(MB_RUN_SHARES_INDEXER),
+            unlisted_family: has(MB_RUN_UNLISTED_FAMILY),
         }))
     }
+}
+
+/// Refuses runs that an array of this stride cannot describe, so that an older caller never gets a smaller model.
+pub(super) fn check_fits(runs: &[LayerRun], stride: usize) -> Result<()> {
+    let refuse = |what: std::fmt::Arguments| {
+        Err(Error::unsupported(format_args!(
+            "this model's layers {what}, which a run_stride of {stride} cannot describe: build with a newer \
+             membudget.h"
+        )))
+    };
+    for run in runs {
+        if stride < size_of::<mb_layer_run>() && run.kind.code() > MB_LAYER_NONE {
+            return refuse(format_args!("are of the kind {}", run.kind.name()));
+        }
+        let later_sizes = [
+            ("state_width", offset_of!(mb_layer_run, state_width), run.state_width),
+            ("state_size", offset_of!(mb_layer_run, state_size), run.state_size),
+            ("state_groups", offset_of!(mb_layer_run, state_groups), run.state_groups),
+            ("compress_tokens", offset_of!(mb_layer_run, compress_tokens), run.compress_tokens),
+            ("image_tokens", offset_of!(mb_layer_run, image_tokens), run.image_tokens),
+            ("caches", offset_of!(mb_layer_run, caches), run.caches),
+        ];
+        for (name, offset, size) in later_sizes {
+            if size != 0 && offset + size_of::<u32>() > stride {
+                return refuse(format_args!("need {name}"));
+            }
+        }
+    }
+    Ok(())
 }

@@ -78,6 +78,7 @@ pub unsafe extern "C" fn mb_model_read(
             let model =
                 read_model(strings::path("path", query.path)?.ok_or(Error::invalid("path is NULL"))?)?;
             if let Some(stride) = stride {
+                super::layer::check_fits(&model.runs, stride)?;
                 if model.runs.len() > query.run_capacity as usize {
                     let message = format!(
                         "run_capacity is {}, but the model has {} runs",

@@ -1,7 +1,11 @@
 //! A stage's layers, reduced to the few shapes that an allocator cares about.
 
-use super::{KvQuery, LayerKind, LayerRun, Layout};
+use std::ops::Range;
+
+use super::storage::{Part, Parts, Storage};
+use super::{KvQuery, LayerKind, LayerRun};
 use crate::error::{Error, Result};
+use crate::warning::{Warning, Warnings};
 
 const MOST_RUNS: usize = 4096;
 pub(super) const MOST_SHAPES: usize = 64;
@@ -17,9 +21,19 @@ pub(super) enum Reach {
     State,
 }
 
+/// What a layer's bytes are.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Role {
+    #[default]
+    Heads,
+    Latent,
+    State,
+}
+
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Shape {
     pub reach: Reach,
+    pub role: Role,
     /// For each token, or for each sequence if a state. Never 0.
     pub bytes: u64,
     pub stage_layers: u64,
@@ -36,69 +50,68 @@ pub(super) struct Shapes {
     all: [Shape; MOST_SHAPES],
     count: usize,
     pub has_latent: bool,
+    pub stage: Range<u64>,
+    /// What the runs say of themselves.
+    pub warnings: Warnings,
 }
 
 impl Shapes {
     pub fn new(
         query: &KvQuery,
+        storage: &impl Storage,
         runs: impl ExactSizeIterator<Item = Result<LayerRun>> + Clone,
     ) -> Result<Self> {
-        if runs.len() > MOST_RUNS {
-            return Err(Error::invalid("more than the limit of 4096 layer runs"));
-        }
-        let (mut model_layers, mut widest_v) = (0, 0);
-        for (at, run) in runs.clone().enumerate() {
-            let run = run.and_then(|run| run.check().and_then(|()| Ok((run.layers, run.v_elements(query)?))));
-            let (layers, v_elements) = run.map_err(|error| error.in_run(at))?;
-            (model_layers, widest_v) = (model_layers + u64::from(layers), widest_v.max(v_elements));
-        }
-        let begin = u64::from(query.layer_begin);
-        let end = if query.layer_end == 0 { model_layers } else { query.layer_end.into() };
-        if begin >= model_layers || end > model_layers {
+        let mut layers = 0;
+        each_run(runs.clone(), |run| {
+            layers += u64::from(run.layers);
+            Ok(())
+        })?;
+        let end = if query.layer_end == 0 { layers } else { query.layer_end.into() };
+        let stage = u64::from(query.layer_begin)..end;
+        if stage.start >= layers || stage.end > layers {
             return Err(Error::invalid("the stage's layers lie past the end of the model"));
         }
-        // Without flash attention llama.cpp transposes V, and gives every layer the widest row.
-        let least_v = if query.no_flash_attention { widest_v } else { 0 };
 
-        let mut shapes = Self { all: [Shape::default(); MOST_SHAPES], count: 0, has_latent: false };
+        let all = [Shape::default(); MOST_SHAPES];
+        let mut shapes = Self { all, count: 0, has_latent: false, stage, warnings: Warnings::default() };
         let mut first = 0;
-        for (at, run) in runs.enumerate() {
-            let run = run?;
+        each_run(runs, |run| {
             let next = first + u64::from(run.layers);
-            let layers = next.min(end).saturating_sub(first.max(begin));
-            shapes.add_run(query, &run, layers, least_v).map_err(|error| error.in_run(at))?;
+            let stage_layers = next.min(shapes.stage.end).saturating_sub(first.max(shapes.stage.start));
             first = next;
-        }
+            shapes.add_run(run, storage.parts(run, query)?, stage_layers)
+        })?;
         Ok(shapes)
     }
 
-    fn add_run(&mut self, query: &KvQuery, run: &LayerRun, layers: u64, least_v: u128) -> Result<()> {
-        let reach = match run.kind {
-            _ if query.full_window || (run.full_in_llama_cpp && query.layout == Layout::LlamaCpp) => {
-                Reach::All
-            }
-            LayerKind::Window => Reach::Window(run.window_tokens),
-            LayerKind::Chunk => Reach::Chunk(run.window_tokens),
-            _ => Reach::All,
-        };
-        self.has_latent |= run.kind == LayerKind::Latent;
-        self.add(reach, run.token_bytes(query, least_v)?, layers, run.layers)?;
-        self.add(Reach::State, run.sequence_bytes(query)?, layers, run.layers)
+    fn add_run(&mut self, run: &LayerRun, parts: Parts, stage_layers: u64) -> Result<()> {
+        self.warnings = self
+            .warnings
+            .with(Warning::UnlistedFamily, run.unlisted_family)
+            .with(Warning::OneImageAssumed, run.kind == LayerKind::Cross);
+        // To an allocator, each of a layer's caches is a layer.
+        let caches = u64::from(run.caches.max(1));
+        for Part { reach, role, bytes } in parts.into_iter().filter(|part| part.bytes != 0) {
+            self.has_latent |= role == Role::Latent;
+            self.add(Shape {
+                reach,
+                role,
+                bytes: super::narrow(bytes)?,
+                stage_layers: stage_layers * caches,
+                model_layers: u64::from(run.layers) * caches,
+            })?;
+        }
+        Ok(())
     }
 
-    fn add(&mut self, reach: Reach, bytes: u128, layers: u64, model_layers: u32) -> Result<()> {
-        let bytes = super::narrow(bytes)?;
-        if bytes == 0 {
-            return Ok(());
-        }
-        let at = self
-            .of_model()
-            .position(|shape| (shape.reach, shape.bytes) == (reach, bytes))
-            .unwrap_or(self.count);
+    fn add(&mut self, more: Shape) -> Result<()> {
+        let is_alike =
+            |shape: &Shape| (shape.reach, shape.role, shape.bytes) == (more.reach, more.role, more.bytes);
+        let at = self.of_model().position(is_alike).unwrap_or(self.count);
         let shape =
             self.all.get_mut(at).ok_or(Error::invalid("more than the limit of 64 different layer shapes"))?;
-        let model_layers = shape.model_layers + u64::from(model_layers);
-        *shape = Shape { reach, bytes, stage_layers: shape.stage_layers + layers, model_layers };
+        let stage_layers = shape.stage_layers + more.stage_layers;
+        *shape = Shape { stage_layers, model_layers: shape.model_layers + more.model_layers, ..more };
         self.count = self.count.max(at + 1);
         Ok(())
     }
@@ -113,7 +126,10 @@ impl Shapes {
     }
 
     pub fn bytes_per_token(&self) -> u128 {
-        self.iter().filter(|shape| shape.reach != Reach::State).map(Shape::total_bytes).sum()
+        self.iter()
+            .filter(|shape| shape.reach != Reach::State)
+            .map(Shape::total_bytes)
+            .fold(0, u128::saturating_add)
     }
 
     /// The bytes when each shape holds `units` of its tokens or sequences. It saturates.
@@ -130,6 +146,22 @@ impl Shapes {
             kv_bytes.checked_div(self.bytes_per_token().saturating_mul(block_tokens)).filter(|_| even)?;
         Some(Pool { blocks, block_tokens, tokens: Some(blocks * block_tokens) })
     }
+}
+
+/// Checks each run and visits it. An error names the run.
+pub(super) fn each_run(
+    runs: impl ExactSizeIterator<Item = Result<LayerRun>>,
+    mut visit: impl FnMut(&LayerRun) -> Result<()>,
+) -> Result<()> {
+    if runs.len() > MOST_RUNS {
+        return Err(Error::invalid("more than the limit of 4096 layer runs"));
+    }
+    let mut check_and_visit = |run: Result<LayerRun>| {
+        let run = run?;
+        run.check()?;
+        visit(&run)
+    };
+    runs.enumerate().try_for_each(|(at, run)| check_and_visit(run).map_err(|error| error.in_run(at)))
 }
 
 pub(super) struct Pool {

@@ -1,8 +1,8 @@
-//! Layer runs, and what one layer costs on one rank.
+//! Layer runs: what a model's layers keep, whatever the engine.
 
+use super::ElementType;
 use super::query::first_fault;
-use super::{ElementType, KvQuery, Layout};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::named::named_enum;
 
 named_enum! {
@@ -18,10 +18,16 @@ named_enum! {
         Chunk = 2, "chunk";
         /// One latent row a token (MLA), whole on every rank.
         Latent = 3, "latent";
-        /// A fixed state for each sequence: gated delta or Mamba-2.
+        /// A fixed state for each sequence: linear attention, Mamba, RWKV or a short convolution.
         State = 4, "state";
         /// Nothing of its own: it shares another layer's cache, or has no attention.
         None = 5, "none";
+        /// K and V for every token, and a sparse-attention indexer's row.
+        Indexed = 6, "indexed";
+        /// A window of latent rows, and one more row for each `compress_tokens` tokens.
+        Compressed = 7, "compressed";
+        /// K and V for the `image_tokens` of each sequence (cross attention).
+        Cross = 8, "cross";
     }
 }
 
@@ -42,11 +48,11 @@ pub struct LayerRun {
     pub v_head_size: u32,
     /// The window or chunk.
     pub window_tokens: u32,
-    /// Latent: the compressed part of a row.
+    /// Latent and compressed: the part of a row that is not rotary.
     pub latent_size: u32,
-    /// Latent: the rotary part of a row.
+    /// Latent and compressed: the rotary part of a row.
     pub rope_size: u32,
-    /// Latent: the sparse-attention indexer's row, if any.
+    /// The sparse-attention indexer's row. 0 if the layer has none, or shares another's.
     pub indexer_size: u32,
     /// State: value heads.
     pub state_heads: u32,
@@ -56,105 +62,138 @@ pub struct LayerRun {
     pub conv_type: ElementType,
     /// State: the recurrent state's element type. llama.cpp uses f32 regardless.
     pub state_type: ElementType,
-    /// llama.cpp takes these layers for full ones. It then ignores a window or chunk, and without
-    /// flash attention gives a V row even to a layer that keeps nothing.
+    /// llama.cpp takes these layers for full ones. It then ignores a window or chunk, stores a latent
+    /// layer's heads, and without flash attention gives a V row even to a layer that keeps nothing.
     pub full_in_llama_cpp: bool,
     /// Raw bytes for each token and layer on one rank, for what has no kind yet. They follow a window.
     pub extra_bytes_per_token: u64,
     /// Raw bytes for each sequence and layer on one rank.
     pub extra_bytes_per_sequence: u64,
+    /// A state given by its width and not by heads: its channels. Any kind of attention can have one beside it.
+    pub state_width: u32,
+    /// With `state_width`: the recurrent elements for each channel. 0 for a convolution alone.
+    pub state_size: u32,
+    /// With `state_width`: Mamba-2's groups, each of which adds 2 x `state_size` channels to the convolution.
+    pub state_groups: u32,
+    /// The tokens that share one row of the indexer, and in a compressed layer one latent row too.
+    pub compress_tokens: u32,
+    /// Cross: the image tokens in each sequence.
+    pub image_tokens: u32,
+    /// The caches in each layer, if it runs in a loop or has several attentions. 0 means 1.
+    pub caches: u32,
+    /// vLLM takes these layers for full ones: it ignores a window or chunk, and stores a latent layer's heads.
+    pub full_in_vllm: bool,
+    /// SGLang takes these layers for full ones: it ignores a window or chunk, and gives a cache of its own to
+    /// a layer that shares another's.
+    pub full_in_sglang: bool,
+    /// Latent: the layer attends through another layer's indexer, so its row is stored as a sparse layer's.
+    pub shares_indexer: bool,
+    /// The sizes are a guess from an unlisted family's keys, so a plan gets the warning `unlisted_family`.
+    pub unlisted_family: bool,
 }
 
 impl LayerRun {
-    fn is_attention(&self) -> bool {
-        matches!(self.kind, LayerKind::Full | LayerKind::Window | LayerKind::Chunk)
+    /// Whether the layer keeps K and V heads for its sequence's tokens.
+    pub(crate) fn is_attention(&self) -> bool {
+        matches!(self.kind, LayerKind::Full | LayerKind::Window | LayerKind::Chunk | LayerKind::Indexed)
+    }
+
+    /// Whether the layer keeps a state, alone or beside attention.
+    pub(crate) fn has_state(&self) -> bool {
+        self.kind == LayerKind::State || self.state_width != 0
+    }
+
+    /// Whether an indexer, its own or another's, chooses the tokens that the layer attends to.
+    pub(crate) fn is_sparse(&self) -> bool {
+        self.indexer_size != 0 || self.shares_indexer
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        let (state, latent) = (self.kind == LayerKind::State, self.kind == LayerKind::Latent);
-        let windowed = matches!(self.kind, LayerKind::Window | LayerKind::Chunk);
-        let heads = [self.kv_heads, self.k_head_size, self.v_head_size];
-        let has_heads = self.is_attention() || state;
-        let state_types = (self.conv_type, self.state_type) != Default::default();
         first_fault([
             (self.layers == 0, "layers is 0"),
+            (self.caches > 1024, "caches is above the limit of 1024"),
+        ])?;
+        self.check_heads()?;
+        self.check_reach()?;
+        self.check_latent()?;
+        self.check_state()
+    }
+
+    fn check_heads(&self) -> Result<()> {
+        let heads = [self.kv_heads, self.k_head_size, self.v_head_size];
+        let has_heads = match self.kind {
+            LayerKind::State => self.state_width == 0,
+            LayerKind::Latent => self.full_in_llama_cpp || self.full_in_vllm || self.full_in_sglang,
+            LayerKind::Cross => true,
+            _ => self.is_attention(),
+        };
+        first_fault([
             (has_heads && heads.contains(&0), "this kind needs kv_heads, k_head_size and v_head_size"),
             (!has_heads && heads != [0; 3], "this kind has no kv_heads, k_head_size or v_head_size"),
+        ])
+    }
+
+    fn check_reach(&self) -> Result<()> {
+        use LayerKind::{Chunk, Compressed, Cross, Latent, None, Window};
+        let windowed = matches!(self.kind, Window | Chunk | Compressed);
+        let taken_as_full = self.full_in_llama_cpp || self.full_in_vllm || self.full_in_sglang;
+        first_fault([
             (windowed && self.window_tokens == 0, "a window or chunk needs window_tokens"),
             (!windowed && self.window_tokens != 0, "only a window or chunk has window_tokens"),
             (
-                self.full_in_llama_cpp && !windowed && self.kind != LayerKind::None,
-                "only a window, a chunk or a layer that keeps nothing can be full_in_llama_cpp",
+                taken_as_full && !matches!(self.kind, Window | Chunk | Latent | None),
+                "only a window, a chunk, a latent layer or a layer that keeps nothing can be \
+                 full_in_llama_cpp, full_in_vllm or full_in_sglang",
             ),
+            (
+                self.compress_tokens != 0 && self.kind != Compressed && self.indexer_size == 0,
+                "only a compressed layer, or one with an indexer, has compress_tokens",
+            ),
+            (self.kind == Cross && self.image_tokens == 0, "a cross layer needs image_tokens"),
+            (self.kind != Cross && self.image_tokens != 0, "only a cross layer has image_tokens"),
+        ])
+    }
+
+    fn check_latent(&self) -> Result<()> {
+        let latent = matches!(self.kind, LayerKind::Latent | LayerKind::Compressed);
+        let indexed = self.kind == LayerKind::Indexed;
+        let indexer_is_foreign = !indexed && self.indexer_size != 0;
+        first_fault([
             (latent && self.latent_size == 0, "a latent layer needs latent_size"),
             (
-                !latent && [self.latent_size, self.rope_size, self.indexer_size] != [0; 3],
+                self.shares_indexer && (self.kind != LayerKind::Latent || self.indexer_size != 0),
+                "shares_indexer is for a latent layer without indexer_size",
+            ),
+            (indexed && self.indexer_size == 0, "an indexed layer needs indexer_size"),
+            (
+                !latent && (self.latent_size != 0 || self.rope_size != 0 || indexer_is_foreign),
                 "only a latent layer has latent_size, rope_size or indexer_size",
             ),
-            (state && self.state_heads == 0, "a state layer needs state_heads"),
             (
-                !state && (self.state_heads != 0 || self.conv_kernel != 0 || state_types),
-                "only a state layer has state_heads, conv_kernel, conv_type or state_type",
+                self.kind == LayerKind::Compressed && self.indexer_size != 0 && self.compress_tokens == 0,
+                "a compressed layer's indexer needs compress_tokens",
             ),
         ])
     }
 
-    pub(super) fn v_elements(&self, query: &KvQuery) -> Result<u128> {
-        if !self.is_attention() {
-            return Ok(0);
-        }
-        Ok(heads_on_rank(self.kv_heads, query)? * u128::from(self.v_head_size))
+    fn check_state(&self) -> Result<()> {
+        let by_width = self.state_width != 0;
+        let state_types = (self.conv_type, self.state_type) != Default::default();
+        first_fault([
+            (
+                self.has_state() && !by_width && self.state_heads == 0,
+                "a state layer needs state_heads or state_width",
+            ),
+            (by_width && self.state_heads != 0, "a state has state_heads or state_width, not both"),
+            (by_width && self.kind == LayerKind::None, "a layer that keeps nothing has no state_width"),
+            (
+                !by_width && (self.state_size != 0 || self.state_groups != 0),
+                "state_size and state_groups need state_width",
+            ),
+            (
+                !self.has_state() && (self.state_heads != 0 || self.conv_kernel != 0 || state_types),
+                "only a state layer has state_heads, conv_kernel, conv_type or state_type",
+            ),
+        ])
     }
-
-    /// What a token adds. A V row takes at least `least_v_elements`.
-    pub(super) fn token_bytes(&self, query: &KvQuery, least_v_elements: u128) -> Result<u128> {
-        let own = match self.kind {
-            LayerKind::Full | LayerKind::Window | LayerKind::Chunk => {
-                let k_elements = heads_on_rank(self.kv_heads, query)? * u128::from(self.k_head_size);
-                let v_elements = self.v_elements(query)?.max(least_v_elements);
-                query.k_type.row_bytes(k_elements)? + query.v_type.row_bytes(v_elements)?
-            }
-            LayerKind::Latent => self.latent_bytes(query)?,
-            LayerKind::None if self.full_in_llama_cpp => query.v_type.row_bytes(least_v_elements)?,
-            LayerKind::State | LayerKind::None => 0,
-        };
-        Ok(own + u128::from(self.extra_bytes_per_token))
-    }
-
-    fn latent_bytes(&self, query: &KvQuery) -> Result<u128> {
-        let [latent, rope, indexer] = [self.latent_size, self.rope_size, self.indexer_size].map(u128::from);
-        if indexer == 0 || query.layout == Layout::LlamaCpp {
-            return Ok(query.k_type.row_bytes(latent + rope)? + query.k_type.row_bytes(indexer)?);
-        }
-        // DeepSeek's sparse kernels keep fp8 with an f32 scale for each 128, and the rotary part in 16 bits.
-        let scaled_fp8 = |elements: u128| elements + elements.div_ceil(128) * 4;
-        let row = match query.k_type {
-            ElementType::Fp8 => scaled_fp8(latent) + rope * 2,
-            other => other.row_bytes(latent + rope)?,
-        };
-        Ok(row + scaled_fp8(indexer))
-    }
-
-    /// What a sequence holds whatever its length.
-    pub(super) fn sequence_bytes(&self, query: &KvQuery) -> Result<u128> {
-        let extra = u128::from(self.extra_bytes_per_sequence);
-        if self.kind != LayerKind::State {
-            return Ok(extra);
-        }
-        let keys = heads_on_rank(self.kv_heads, query)? * u128::from(self.k_head_size);
-        let values = heads_on_rank(self.state_heads, query)? * u128::from(self.v_head_size);
-        let conv = (2 * keys + values) * u128::from(self.conv_kernel.saturating_sub(1));
-        let stored = |own| if query.layout == Layout::LlamaCpp { ElementType::F32 } else { own };
-        let state = stored(self.state_type).row_bytes(values * u128::from(self.k_head_size))?;
-        Ok(stored(self.conv_type).row_bytes(conv)? + state + extra)
-    }
-}
-
-/// Heads are split among ranks, and copied once there are more ranks than heads.
-fn heads_on_rank(heads: u32, query: &KvQuery) -> Result<u128> {
-    let ranks = query.tensor_parallel.max(1);
-    if !heads.is_multiple_of(ranks) && !ranks.is_multiple_of(heads) {
-        return Err(Error::invalid("the heads do not divide evenly among tensor_parallel ranks"));
-    }
-    Ok((heads / ranks).max(1).into())
 }

@@ -1,9 +1,55 @@
 //! llama.cpp's layout: streams of cells, padded to 256.
 
-use super::KvQuery;
-use super::cache::{Allocator, Pool, Reach, Shapes, or_default};
+use super::cache::{Allocator, Pool, Reach, Shapes, each_run, or_default};
+use super::storage::{State, Storage, row_elements};
+use super::{ElementType, KvQuery, LayerKind, LayerRun};
+use crate::error::Result;
 
 const PADDING_CELLS: u128 = 256;
+
+/// How llama.cpp stores a layer.
+pub(super) struct Cells {
+    /// Without flash attention it transposes V, and gives every layer the widest row.
+    least_v_elements: u128,
+}
+
+impl Cells {
+    pub fn new(query: &KvQuery, runs: impl ExactSizeIterator<Item = Result<LayerRun>>) -> Result<Self> {
+        let mut least_v_elements = 0;
+        each_run(runs, |run| {
+            let has_v = run.is_attention() || (run.kind == LayerKind::Latent && run.full_in_llama_cpp);
+            if has_v && query.no_flash_attention {
+                least_v_elements = least_v_elements.max(row_elements(run, run.v_head_size, query)?);
+            }
+            Ok(())
+        })?;
+        Ok(Self { least_v_elements })
+    }
+}
+
+impl Storage for Cells {
+    fn takes_as_full(&self, run: &LayerRun) -> bool {
+        run.full_in_llama_cpp
+    }
+
+    fn heads_bytes(&self, run: &LayerRun, query: &KvQuery) -> Result<u128> {
+        let k_elements = row_elements(run, run.k_head_size, query)?;
+        let v_elements = row_elements(run, run.v_head_size, query)?.max(self.least_v_elements);
+        Ok(query.k_type.row_bytes(k_elements)? + query.v_type.row_bytes(v_elements)?)
+    }
+
+    fn latent_bytes(&self, run: &LayerRun, query: &KvQuery) -> Result<u128> {
+        query.k_type.row_bytes(u128::from(run.latent_size) + u128::from(run.rope_size))
+    }
+
+    fn indexer_bytes(&self, run: &LayerRun, query: &KvQuery) -> Result<u128> {
+        query.k_type.row_bytes(run.indexer_size.into())
+    }
+
+    fn state_bytes(&self, state: State, _: &KvQuery) -> Result<u128> {
+        State { conv_type: ElementType::F32, state_type: ElementType::F32, ..state }.bytes()
+    }
+}
 
 pub(super) struct LlamaCpp<'a> {
     shapes: &'a Shapes,

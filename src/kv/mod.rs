@@ -9,6 +9,7 @@ mod ledger;
 mod llama_cpp;
 mod plain;
 mod query;
+mod storage;
 mod vllm;
 
 use crate::error::{Error, Result};
@@ -81,7 +82,12 @@ pub(crate) fn budget(
     query.check(runs.len())?;
     let mut plan = ledger::balance(query)?;
     if runs.len() > 0 {
-        let shapes = Shapes::new(query, runs)?;
+        let shapes = match query.layout {
+            Layout::Plain => Shapes::new(query, &storage::Usual, runs)?,
+            Layout::LlamaCpp => Shapes::new(query, &llama_cpp::Cells::new(query, runs.clone())?, runs)?,
+            Layout::Vllm => Shapes::new(query, &vllm::Pages, runs)?,
+        };
+        plan.warnings.0 |= shapes.warnings.0;
         plan.bytes_per_token = Some(narrow(shapes.bytes_per_token())?);
         match query.layout {
             Layout::Plain => fit(&plain::Plain::new(query, &shapes), query, &mut plan)?,

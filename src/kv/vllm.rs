@@ -1,8 +1,18 @@
 //! vLLM's layout: one pool of equal blocks, each spanning one group of layers. The groups are
 //! the whole model's, and a pipeline stage keeps its own layers of each.
 
-use super::KvQuery;
 use super::cache::{Allocator, MOST_SHAPES, Pool, Reach, Shape, Shapes, or_default};
+use super::storage::Storage;
+use super::{KvQuery, LayerRun};
+
+/// How vLLM stores a layer.
+pub(super) struct Pages;
+
+impl Storage for Pages {
+    fn takes_as_full(&self, run: &LayerRun) -> bool {
+        run.full_in_vllm
+    }
+}
 
 /// Layers that can share a block table.
 #[derive(Clone, Copy, Default)]
@@ -61,7 +71,7 @@ impl Vllm {
             let step = if shapes.has_latent { self.block_tokens.max(128) } else { self.block_tokens };
             self.block_tokens = state_bytes.div_ceil(token_bytes).next_multiple_of(step);
         }
-        for &Shape { reach, bytes, stage_layers, model_layers } in shapes.of_model() {
+        for &Shape { reach, bytes, stage_layers, model_layers, .. } in shapes.of_model() {
             // A narrower layer fills its page with more tokens if they divide it, else it is padded.
             let fills = reach != Reach::State && token_bytes.is_multiple_of(bytes.into());
             let ratio = if fills { token_bytes / u128::from(bytes) } else { 1 };

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import _convert as _c
-from ._native import ffi, lib
+from ._native import ffi
 
 __all__ = ["LayerRun"]
 
@@ -15,7 +15,10 @@ RUN_STRIDE = ffi.sizeof("mb_layer_run")
 
 @dataclass(frozen=True, kw_only=True)
 class LayerRun:
-    """Consecutive layers that are alike. `kind` is full, window, chunk, latent, state or none."""
+    """Consecutive layers that are alike.
+
+    `kind` is full, window, chunk, latent, state, none, indexed, compressed or cross.
+    """
 
     kind: str = "full"
     layers: int
@@ -33,16 +36,27 @@ class LayerRun:
     full_in_llama_cpp: bool = False
     extra_bytes_per_token: int = 0
     extra_bytes_per_sequence: int = 0
+    state_width: int = 0
+    state_size: int = 0
+    state_groups: int = 0
+    compress_tokens: int = 0
+    image_tokens: int = 0
+    caches: int = 0
+    full_in_vllm: bool = False
+    full_in_sglang: bool = False
+    shares_indexer: bool = False
+    unlisted_family: bool = False
 
 
 def to_array(runs: Iterable[LayerRun]) -> Any:
     listed = [dict(vars(run)) for run in runs]
     array = ffi.new("mb_layer_run[]", len(listed))
     for run, struct in zip(listed, array, strict=True):
-        struct.flags = _c.flags("RUN", full_in_llama_cpp=run.pop("full_in_llama_cpp"))
+        struct.flags = _c.flags("RUN", **{name: run.pop(name) for name in _c.codes("RUN")})
         _c.fill(struct, run)
     return array
 
 
 def from_struct(run: Any) -> LayerRun:
-    return _c.answer(LayerRun, run, "RUN", full_in_llama_cpp=bool(run.flags & lib.MB_RUN_FULL_IN_LLAMA_CPP))
+    flags = {name: bool(run.flags & bit) for name, bit in _c.codes("RUN").items()}
+    return _c.answer(LayerRun, run, "RUN", **flags)

@@ -15,7 +15,7 @@ fn run(rng: &mut Rng, bits: u32) -> LayerRun {
     let mut size = |step: u32| (any(rng, bits) as u32 / step).max(1) * step;
     let mut run = match kind {
         LayerKind::None => build!(LayerRun { layers: size(1) }),
-        LayerKind::Latent => build!(LayerRun {
+        LayerKind::Latent | LayerKind::Compressed => build!(LayerRun {
             layers: size(1),
             latent_size: size(32),
             rope_size: 64,
@@ -26,6 +26,9 @@ fn run(rng: &mut Rng, bits: u32) -> LayerRun {
     run.kind = kind;
     match kind {
         LayerKind::Window | LayerKind::Chunk => run.window_tokens = size(1),
+        LayerKind::Compressed => (run.window_tokens, run.compress_tokens) = (size(1), 4),
+        LayerKind::Indexed => run.indexer_size = size(32),
+        LayerKind::Cross => run.image_tokens = 6404,
         LayerKind::State => (run.state_heads, run.conv_kernel) = (size(4), 4),
         _ => {
             (run.extra_bytes_per_token, run.extra_bytes_per_sequence) =
