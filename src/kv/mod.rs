@@ -11,6 +11,8 @@ mod plain;
 mod query;
 mod storage;
 mod vllm;
+#[allow(dead_code)]
+mod weights;
 
 use crate::error::{Error, Result};
 use crate::warning::Warnings;
@@ -18,6 +20,9 @@ use cache::{Allocator, Shapes};
 pub use element::ElementType;
 pub use layer::{LayerKind, LayerRun};
 pub use query::{Cost, FractionOf, KvQuery, Layout};
+#[allow(unused_imports)]
+pub(crate) use weights::Rank;
+pub use weights::{Inventory, LayerWeights};
 
 /// The answer of [`kv_budget`], for one rank.
 ///

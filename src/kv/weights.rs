@@ -1,0 +1,144 @@
+//! A model's tensors by role, and the share of them that one rank holds.
+
+use super::ElementType;
+
+/// What a budget needs to know of a model beside its layer runs. A figure that the files do not show is 0.
+///
+/// The embedding, output, layer, prediction, projector and other bytes add up to the weights, as stored.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Inventory {
+    /// The tables that the input is looked up in: tokens, positions, and Gemma's per-layer embeddings.
+    pub embedding_bytes: u64,
+    /// The output head, if it is stored, and the final norm.
+    pub output_bytes: u64,
+    /// The token table's size if it is the output head too, else 0. A device that holds the output
+    /// and not the embedding needs a second copy.
+    pub tied_output_bytes: u64,
+    /// All the layers, with their experts and without the prediction layers.
+    pub layer_bytes: u64,
+    /// Of `layer_bytes`, the routed experts.
+    pub expert_bytes: u64,
+    /// Of `layer_bytes`, the K and V projections, which divide among no more ranks than there are KV heads.
+    pub kv_projection_bytes: u64,
+    /// Of `layer_bytes`, what every tensor-parallel rank holds whole: norms, routers, latent projections.
+    pub unsplit_bytes: u64,
+    /// The layers that predict further tokens (MTP).
+    pub prediction_bytes: u64,
+    /// The image and audio encoders, in the checkpoint or in a file beside it.
+    pub projector_bytes: u64,
+    /// Tensors of no known role.
+    pub other_bytes: u64,
+    /// The trained context length.
+    pub context_tokens: u64,
+    /// The width of the residual stream.
+    pub hidden_size: u32,
+    /// Tokens in the vocabulary.
+    pub vocabulary_size: u32,
+    /// Query heads, in the layer that has most.
+    pub heads: u32,
+    /// The size of one query head.
+    pub head_size: u32,
+    /// The width of the widest dense feed-forward network or shared expert.
+    pub ffn_size: u32,
+    /// Routed experts in a layer.
+    pub experts: u32,
+    /// Routed experts that one token passes through.
+    pub experts_used: u32,
+    /// The width of one routed expert.
+    pub expert_size: u32,
+    /// The width of the embedding that each layer has of its own, as in Gemma 3n.
+    pub layer_embedding_size: u32,
+    /// The model takes images or audio too.
+    pub multimodal: bool,
+    /// The cache type that the checkpoint declares.
+    pub kv_type: Option<ElementType>,
+}
+
+/// One layer's part of the [`Inventory`]'s figures of the same names.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LayerWeights {
+    /// All of the layer's tensors.
+    pub layer_bytes: u64,
+    /// Of those, the routed experts.
+    pub expert_bytes: u64,
+    /// Of those, the K and V projections.
+    pub kv_projection_bytes: u64,
+    /// Of those, what every tensor-parallel rank holds whole.
+    pub unsplit_bytes: u64,
+}
+
+impl LayerWeights {
+    #[must_use]
+    pub(crate) fn plus(self, other: Self) -> Self {
+        Self {
+            layer_bytes: self.layer_bytes.saturating_add(other.layer_bytes),
+            expert_bytes: self.expert_bytes.saturating_add(other.expert_bytes),
+            kv_projection_bytes: self.kv_projection_bytes.saturating_add(other.kv_projection_bytes),
+            unsplit_bytes: self.unsplit_bytes.saturating_add(other.unsplit_bytes),
+        }
+    }
+}
+
+/// The part of a model that one process holds.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Rank {
+    /// The sum over its stage's layers.
+    pub layers: LayerWeights,
+    pub is_first_stage: bool,
+    pub is_last_stage: bool,
+    pub tensor_parallel: u32,
+    /// The fewest KV heads of any of its attention layers, or 0 if it has none.
+    pub kv_heads: u32,
+    /// Whether the prediction layers are loaded.
+    pub predicts: bool,
+}
+
+impl Inventory {
+    /// The whole model as stored, or `None` if the files show no tensors.
+    pub(crate) fn weights_bytes(&self) -> Option<u64> {
+        let parts = [
+            self.embedding_bytes,
+            self.output_bytes,
+            self.layer_bytes,
+            self.prediction_bytes,
+            self.projector_bytes,
+            self.other_bytes,
+        ];
+        Some(parts.into_iter().fold(0, u64::saturating_add)).filter(|bytes| *bytes != 0)
+    }
+
+    pub(crate) fn all_layers(&self) -> LayerWeights {
+        LayerWeights {
+            layer_bytes: self.layer_bytes,
+            expert_bytes: self.expert_bytes,
+            kv_projection_bytes: self.kv_projection_bytes,
+            unsplit_bytes: self.unsplit_bytes,
+        }
+    }
+
+    /// What `rank` holds. Engines differ on whether they divide a projector, and nothing is known of
+    /// the other tensors, so every rank is charged both in full.
+    pub(crate) fn rank_bytes(&self, rank: &Rank) -> u64 {
+        let ranks = u64::from(rank.tensor_parallel.max(1));
+        let kv_ranks = if rank.kv_heads == 0 { ranks } else { ranks.min(rank.kv_heads.into()) };
+        let LayerWeights { layer_bytes, kv_projection_bytes, unsplit_bytes, .. } = rank.layers;
+        let only_if = |held: bool, bytes: u64| if held { bytes } else { 0 };
+        let split = [
+            layer_bytes.saturating_sub(kv_projection_bytes).saturating_sub(unsplit_bytes),
+            only_if(rank.is_first_stage, self.embedding_bytes),
+            only_if(rank.is_last_stage, self.output_bytes),
+            only_if(rank.is_last_stage && !rank.is_first_stage, self.tied_output_bytes),
+            only_if(rank.is_last_stage && rank.predicts, self.prediction_bytes),
+        ];
+        let held = [
+            split.into_iter().fold(0, u64::saturating_add).div_ceil(ranks),
+            kv_projection_bytes.div_ceil(kv_ranks),
+            unsplit_bytes,
+            self.projector_bytes,
+            self.other_bytes,
+        ];
+        held.into_iter().fold(0, u64::saturating_add)
+    }
+}
