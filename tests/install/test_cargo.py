@@ -1,7 +1,9 @@
 """Rust's ways in."""
 
 import json
+import shutil
 
+import pytest
 from conftest import run
 
 
@@ -27,3 +29,22 @@ def test_a_dependent_can_choose_its_cuda_version_and_export_nothing_of_ours(repo
         extern "C" fn plugin() -> bool { membudget::gpu_free(&Default::default()).is_ok() }""")
     built = json.loads(run("cargo", "build", "--message-format=json", cwd=tmp_path).splitlines()[-2])
     assert run("nm", "-D", "--defined-only", "-j", built["filenames"][0]) == "plugin\n"
+
+
+@pytest.mark.parametrize("is_vendored", [False, True])
+def test_a_dependent_keeps_its_own_allocator(repository, tmp_path, is_vendored):
+    ours = (
+        shutil.copytree(repository, tmp_path / "vendor/membudget").relative_to(tmp_path) if is_vendored else repository
+    )
+    (tmp_path / "Cargo.toml").write_text(f"""
+        package = {{ name = "server", edition = "2024" }}
+        bin = [{{ name = "server", path = "main.rs" }}]
+        [workspace]
+        [dependencies]
+        membudget = {{ path = "{ours}" }}""")
+    (tmp_path / "Cargo.lock").write_bytes((repository / "Cargo.lock").read_bytes())
+    (tmp_path / "main.rs").write_text("""#[global_allocator]
+        static OWN: std::alloc::System = std::alloc::System;
+        fn main() { membudget::host_headroom(&Default::default()).unwrap(); }""")
+    # A second allocator in one program is an error when it is compiled.
+    run("cargo", "check", "--workspace", cwd=tmp_path)

@@ -12,4 +12,5 @@ mod host;
 mod kv;
 mod llama_server;
 mod model;
+mod release_1;
 mod support;
