@@ -187,6 +187,36 @@ static void no_descriptors(void) {
     call_all(NULL);
 }
 
+static int calls_finished;
+
+static void *call_while_cancelled(void *unused) {
+    pthread_cancel(pthread_self());
+    call_all(NULL);
+    calls_finished = 1;
+    pthread_testcancel();
+    return unused;
+}
+
+static void *call_until_cancelled(void *unused) {
+    for (;; pthread_testcancel()) call_all(NULL);
+    return unused;
+}
+
+static void cancels(void) {
+    pthread_t thread;
+    void *result;
+    load();
+    CHECK(!pthread_create(&thread, NULL, call_while_cancelled, NULL) && !pthread_join(thread, &result));
+    CHECK(result == PTHREAD_CANCELED && calls_finished);
+    int descriptors = entries("/proc/self/fd");
+    for (int delay = 0; delay < 2000; delay += 50) {
+        CHECK(!pthread_create(&thread, NULL, call_until_cancelled, NULL));
+        usleep(delay);
+        CHECK(!pthread_cancel(thread) && !pthread_join(thread, &result) && result == PTHREAD_CANCELED);
+    }
+    CHECK(descriptors == entries("/proc/self/fd"));
+}
+
 /* For a library built with --cfg membudget_inject_panic. */
 static void panics(void) {
     mb_error error;
@@ -206,6 +236,7 @@ int main(int argc, char **argv) {
     SCENE(reloads);
     SCENE(small_stack);
     SCENE(no_descriptors);
+    SCENE(cancels);
     SCENE(panics);
     CHECK(!"a known scene");
 }

@@ -40,3 +40,8 @@ fn a_thousand_threads_can_each_load_call_unload_and_exit() {
 fn running_out_of_descriptors_is_an_error_that_passes() {
     scene("no_descriptors", "0");
 }
+
+#[test]
+fn a_cancel_takes_effect_after_the_call() {
+    scene("cancels", "0");
+}
