@@ -1,4 +1,5 @@
-# `make run` builds the library and runs both examples.
+# `make run` builds the library and runs both examples. This build is quick and unoptimised:
+# docs/install.md says how to make the one to ship.
 ROOT := $(abspath ../..)
 CARGO_TARGET_DIR ?= $(ROOT)/target
 OUT := $(abspath $(CARGO_TARGET_DIR))/examples-c
@@ -14,11 +15,12 @@ run: all
 
 # Cargo does not make the name that the loader looks for.
 library:
-	cargo build --release --locked --manifest-path $(ROOT)/Cargo.toml --target-dir $(CARGO_TARGET_DIR)
-	@mkdir -p $(OUT) && ln -sf ../release/libmembudget.so $(OUT)/libmembudget.so.1
+	cargo rustc --lib --crate-type cdylib --no-default-features --features ffi,cuda-11040 --locked \
+		--manifest-path $(ROOT)/Cargo.toml --target-dir $(CARGO_TARGET_DIR)
+	@mkdir -p $(OUT) && ln -sf ../debug/libmembudget.so $(OUT)/libmembudget.so.1
 
 $(OUT)/linked: linked.c library
-	$(CC) $(CFLAGS) $< -o $@ -L$(OUT)/../release -lmembudget -Wl,-rpath,$(OUT)
+	$(CC) $(CFLAGS) $< -o $@ -L$(OUT)/../debug -lmembudget -Wl,-rpath,$(OUT)
 
 $(OUT)/plugin: plugin.c library
 	$(CC) $(CFLAGS) $< -o $@ -ldl -Wl,-rpath,$(OUT)

@@ -17,7 +17,10 @@ int main(void) {
     /* This program forks nothing, so it lets CUDA say which device is the first. */
     mb_gpu_query first = {.struct_size = sizeof first, .flags = MB_GPU_INIT_CUDA, .select_by = MB_SELECT_ORDINAL};
     mb_gpu_info gpu = {.struct_size = sizeof gpu};
-    int has_gpu = mb_gpu_free(&first, &gpu, &error) == MB_OK;
+    mb_status status = mb_gpu_free(&first, &gpu, &error);
+    /* After any other failure there may well be a GPU, so the host's memory would be the wrong one. */
+    if (status != MB_OK && status != MB_ERR_NO_DEVICE) return fail(&error);
+    int has_gpu = status == MB_OK;
     if (has_gpu) printf("GPU:  %.2f GiB free of %.2f on %s\n", gib(gpu.free_bytes), gib(gpu.total_bytes), gpu.name);
     else printf("GPU:  %s\n", error.message);
 

@@ -69,6 +69,13 @@ fn the_linked_example_budgets_on_the_gpu_or_else_the_host() {
 }
 
 #[test]
+fn the_linked_example_does_not_take_a_failing_gpu_for_none() {
+    let rig = Rig::new("id=a1").set("DOUBLE_FAIL", "nvmlInit_v2=999 cuInit=999");
+    let output = rig.with_drivers(rig.stage.build("examples/c/linked.c")).output().unwrap();
+    assert_eq!((output.status.code(), output.stdout.len()), (Some(1), 0), "{output:?}");
+}
+
+#[test]
 fn the_plugin_example_loads_the_library_itself() {
     let text = stdout(&mut crate::support::c::Stage::new().build_with("examples/c/plugin.c", &[]));
     assert!(
@@ -100,14 +107,23 @@ mod linux {
         stdout(compiler("CC", "cc").arg("-fsyntax-only").arg(source("tests/release-1/layout.c")));
     }
 
-    #[test]
-    fn the_readmes_program_runs() {
-        let (rig, readme) =
-            (Rig::new("id=a1 nvml=21286"), std::fs::read_to_string(source("README.md")).unwrap());
+    fn readmes_program(rig: &Rig) -> Command {
+        let readme = std::fs::read_to_string(source("README.md")).unwrap();
         let program = readme.split("```c\n").nth(1).unwrap().split("```").next().unwrap();
         let file = rig.stage.0.write("readme.c", program);
-        let text = stdout(&mut rig.with_drivers(rig.stage.build(file.to_str().unwrap())));
-        assert_eq!(text, "39216 tokens fit\n");
+        rig.with_drivers(rig.stage.build(file.to_str().unwrap()))
+    }
+
+    #[test]
+    fn the_readmes_program_runs() {
+        assert_eq!(stdout(&mut readmes_program(&Rig::new("id=a1 nvml=21286"))), "39216 tokens fit\n");
+    }
+
+    #[test]
+    fn the_readmes_program_stops_when_two_cards_could_be_meant() {
+        let output = readmes_program(&Rig::new("id=a1; id=b2")).output().unwrap();
+        assert_eq!((output.status.code(), output.stdout.len()), (Some(1), 0));
+        assert!(String::from_utf8_lossy(&output.stderr).contains("2 GPUs"), "{output:?}");
     }
 
     #[test]
