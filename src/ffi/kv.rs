@@ -6,7 +6,7 @@ use super::sized::{self, Out, growable};
 use super::status::{mb_error, mb_status};
 use super::{Known, check_bits, decode};
 use crate::error::{Error, Result};
-use crate::kv::{Cost, KvPlan, KvQuery, budget};
+use crate::kv::{Cost, KvPlan, KvQuery, List, Lists, budget};
 use crate::named::Coded;
 
 /// `resident`: `free_bytes` already lacks the weights. Mapped, unlocked weights are never resident
@@ -212,7 +212,9 @@ pub unsafe extern "C" fn mb_kv_budget(
                 sized::read_bytes::<mb_layer_run>(query.runs.byte_add(at * stride).cast(), stride)?.convert()
             };
             let mut resident = [Cost::Weights; Cost::ALL.len()];
-            let plan = budget(&convert(&query, &mut resident)?, (0..query.run_count as usize).map(run))?;
+            let runs = List::Converted(query.run_count as usize, &run);
+            let lists = Lists { runs, draft_runs: List::Slice(&[]), layer_weights: List::Slice(&[]) };
+            let plan = budget(&convert(&query, &mut resident)?, lists)?;
             out.write(&plan.into());
             Ok(())
         })
@@ -273,6 +275,7 @@ fn convert<'a>(query: &mb_kv_query, resident: &'a mut [Cost]) -> Result<KvQuery<
         kv_unified: has(MB_KV_UNIFIED),
         no_flash_attention: has(MB_KV_NO_FLASH_ATTENTION),
         no_prefix_caching: has(MB_KV_NO_PREFIX_CACHING),
+        ..KvQuery::default()
     })
 }
 

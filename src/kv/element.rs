@@ -34,6 +34,27 @@ named_enum! {
 }
 
 impl ElementType {
+    /// The type that ggml numbers so. The numbers of `ggml_type` are not those of the C header.
+    pub fn from_ggml(ggml_type: u32) -> Result<Self> {
+        Ok(match ggml_type {
+            0 => Self::F32,
+            1 => Self::F16,
+            2 => Self::Q4_0,
+            3 => Self::Q4_1,
+            6 => Self::Q5_0,
+            7 => Self::Q5_1,
+            8 => Self::Q8_0,
+            20 => Self::Iq4Nl,
+            30 => Self::Bf16,
+            _ => {
+                return Err(Error::invalid_with(
+                    "llama.cpp has no cache of ggml_type {}",
+                    [ggml_type.into()],
+                ));
+            }
+        })
+    }
+
     /// Elements and bytes in a block.
     fn block(self) -> (u128, u128) {
         match self {
@@ -56,8 +77,10 @@ impl ElementType {
     pub(super) fn row_bytes(self, elements: u128) -> Result<u128> {
         let (block_elements, block_bytes) = self.block();
         if !elements.is_multiple_of(block_elements) {
-            return Err(Error::invalid(
-                "a row does not divide into the element type's blocks (32 elements; nvfp4 16)",
+            let values = [(elements as u64).into(), self.name().into(), (block_elements as u64).into()];
+            return Err(Error::invalid_with(
+                "a row of {} elements does not divide into {}'s blocks of {}",
+                values,
             ));
         }
         Ok(elements / block_elements * block_bytes)

@@ -1,11 +1,21 @@
 //! The ledger: one slot for each cost, so that none can be counted twice.
 
-use super::KvPlan;
 use super::query::{Cost, FractionOf, KvQuery, WHOLE_PPM, first_fault};
+use super::{KvPlan, narrow};
 use crate::error::{Error, Result};
 use crate::warning::{Warning, Warnings};
 
-pub(super) fn balance(query: &KvQuery) -> Result<KvPlan> {
+/// Costs that an engine adds for its load. They are still to come, so they are never resident.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Growth {
+    pub activations_bytes: u128,
+    pub other_bytes: u128,
+}
+
+pub(super) fn balance(query: &KvQuery, growth: Growth) -> Result<KvPlan> {
+    if query.fraction_of == FractionOf::Total && query.total_bytes == 0 {
+        return Err(Error::invalid("a fraction of the total needs total_bytes"));
+    }
     let graphs_bytes = query.graphs_measured_bytes.unwrap_or(query.graphs_estimate_bytes);
     // A cost is often measured as a difference, which wraps when it comes out negative.
     let negative = |bytes: u64| i64::try_from(bytes).is_err();
@@ -23,7 +33,10 @@ pub(super) fn balance(query: &KvQuery) -> Result<KvPlan> {
         (Cost::Graphs, graphs_bytes),
         (Cost::Other, query.other_bytes),
     ];
-    let costs = sum(slots.iter().map(|(_, bytes)| *bytes))?;
+    let activations_bytes = sum([query.activations_bytes, narrow(growth.activations_bytes)?])?;
+    let other_bytes = sum([query.other_bytes, narrow(growth.other_bytes)?])?;
+    let costs =
+        sum([query.weights_bytes, activations_bytes, query.runtime_bytes, graphs_bytes, other_bytes])?;
     let spent = sum([costs, query.reserve_bytes])?;
     let resident = slots.iter().filter(|(cost, _)| query.resident.contains(cost)).map(|(_, bytes)| *bytes);
     let start = sum(resident.chain([query.free_bytes, query.kv_held_bytes]))?;
@@ -43,14 +56,16 @@ pub(super) fn balance(query: &KvQuery) -> Result<KvPlan> {
         start_bytes: start,
         allowance_bytes: allowance,
         weights_bytes: query.weights_bytes,
-        activations_bytes: query.activations_bytes,
+        activations_bytes,
         runtime_bytes: query.runtime_bytes,
         graphs_bytes,
-        other_bytes: query.other_bytes,
+        other_bytes,
         reserve_bytes: query.reserve_bytes,
         unused_bytes: start - allowance,
         overdraft_bytes: overdraft,
         shortfall_bytes: overdraft,
+        k_type: query.k_type,
+        v_type: query.v_type,
         warnings: Warnings::default()
             .with(Warning::FractionCapped, query.fraction_of == FractionOf::Total && asked > start),
         ..KvPlan::default()

@@ -1,6 +1,7 @@
 //! llama.cpp's layout: streams of cells, padded to 256.
 
 use super::cache::{Allocator, Pool, Reach, Shapes, each_run, or_default};
+use super::fit::Server;
 use super::storage::{State, Storage, row_elements};
 use super::{ElementType, KvQuery, LayerKind, LayerRun};
 use crate::error::Result;
@@ -55,11 +56,18 @@ pub(super) struct LlamaCpp<'a> {
     shapes: &'a Shapes,
     ubatch_tokens: u128,
     unified: bool,
+    /// A sequence's state, and one for each draft token to go back to.
+    states: u128,
 }
 
 impl<'a> LlamaCpp<'a> {
     pub fn new(query: &KvQuery, shapes: &'a Shapes) -> Self {
-        Self { shapes, ubatch_tokens: or_default(query.batch_tokens, 512), unified: query.kv_unified }
+        Self {
+            shapes,
+            ubatch_tokens: or_default(query.batch_tokens, 512),
+            unified: query.kv_unified,
+            states: 1 + u128::from(query.speculative_tokens),
+        }
     }
 }
 
@@ -74,7 +82,7 @@ impl Allocator for LlamaCpp<'_> {
             Reach::Window(size) | Reach::Chunk(size) => {
                 cells.min(u128::from(size) * sharing + ubatch).next_multiple_of(PADDING_CELLS) * streams
             }
-            Reach::State => sequences,
+            Reach::State => sequences * self.states,
         })
     }
 
@@ -82,3 +90,5 @@ impl Allocator for LlamaCpp<'_> {
         self.shapes.even_pool(kv_bytes, PADDING_CELLS).filter(|_| self.unified || sequences == 1)
     }
 }
+
+impl Server for LlamaCpp<'_> {}

@@ -29,14 +29,16 @@ pub(super) struct State {
 
 impl State {
     pub fn of(run: &LayerRun, query: &KvQuery) -> Result<Self> {
+        let ranks = query.tensor_parallel.max(1);
         let (groups, size, values) = if run.state_width == 0 {
-            let values = heads_on_rank(run.state_heads, query)? * u128::from(run.v_head_size);
+            let values = heads_on_rank(run.state_heads, "state heads", ranks)? * u128::from(run.v_head_size);
             (run.kv_heads, run.k_head_size, values)
         } else {
-            let values = run.state_width.div_ceil(query.tensor_parallel.max(1));
+            let values = run.state_width.div_ceil(ranks);
             (run.state_groups, run.state_size, values.into())
         };
-        let keys = if groups == 0 { 0 } else { heads_on_rank(groups, query)? * u128::from(size) };
+        let keys =
+            if groups == 0 { 0 } else { heads_on_rank(groups, "state groups", ranks)? * u128::from(size) };
         Ok(Self {
             conv_channels: 2 * keys + values,
             conv_steps: run.conv_kernel.saturating_sub(1).into(),
@@ -166,15 +168,14 @@ fn scaled_fp8(elements: u128) -> u128 {
 
 /// A K or V row on one rank, for heads of `head_size`.
 pub(super) fn row_elements(run: &LayerRun, head_size: u32, query: &KvQuery) -> Result<u128> {
-    Ok(heads_on_rank(run.kv_heads, query)? * u128::from(head_size))
+    Ok(heads_on_rank(run.kv_heads, "KV heads", query.head_ranks())? * u128::from(head_size))
 }
 
 /// Heads are split among ranks, and copied once there are more ranks than heads.
-pub(super) fn heads_on_rank(heads: u32, query: &KvQuery) -> Result<u128> {
-    let ranks = query.tensor_parallel.max(1);
+fn heads_on_rank(heads: u32, name: &'static str, ranks: u32) -> Result<u128> {
     if !heads.is_multiple_of(ranks) && !ranks.is_multiple_of(heads) {
-        let template = "{} KV heads do not divide among {} ranks of tensor_parallel";
-        return Err(Error::invalid_with(template, [heads.into(), ranks.into()]));
+        let values = [heads.into(), name.into(), ranks.into()];
+        return Err(Error::invalid_with("{} {} do not divide among {} ranks", values));
     }
     Ok((heads / ranks).max(1).into())
 }

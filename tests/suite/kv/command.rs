@@ -48,7 +48,7 @@ fn a_models_weights_are_used_only_for_one_rank_with_all_layers() {
         ("--tensor-parallel 2", 0, json!(["weights_unknown"])),
         ("--tensor-parallel 2 --weights 2GiB", 2 * GIB, json!([])),
     ] {
-        let (_folder, mut command) = kv(&format!("--free 8GiB {args}"));
+        let (_folder, mut command) = kv(&format!("--free 8GiB --activations 1 {args}"));
         let plan = answer(&mut command);
         assert_eq!((&plan["weights_bytes"], &plan["warnings"]), (&json!(weights), &warnings), "{args}");
     }

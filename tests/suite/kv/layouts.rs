@@ -52,7 +52,11 @@ fn heads_are_split_among_ranks_and_then_copied() {
         [2, 4, 8].map(|ranks| per_token(plan!(runs, tensor_parallel: ranks))),
         [96_256, 48_128, 48_128]
     );
-    assert_fails(plan!(runs, tensor_parallel: 3), ErrorKind::InvalidArgument, &["tensor_parallel"]);
+    assert_fails(
+        plan!(runs, tensor_parallel: 3),
+        ErrorKind::InvalidArgument,
+        &["4 KV heads do not divide among 3 ranks"],
+    );
 }
 
 #[test]

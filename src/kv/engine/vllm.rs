@@ -1,0 +1,217 @@
+//! `vllm serve`: its defaults and its margin, over the vLLM layout.
+
+use super::card::{Card, Kind};
+use super::{Engine, lacks, paged};
+use crate::error::{Error, Result};
+use crate::kv::cache::or_default;
+use crate::kv::fit::Length;
+use crate::kv::ledger::{self, Growth};
+use crate::kv::query::WHOLE_PPM;
+use crate::kv::vllm::Rules;
+use crate::kv::{Cost, Draft, ElementType, FractionOf, KvPlan, KvQuery, LayerKind, LayerRun, Lists, Setting};
+use crate::warning::Warning;
+
+pub(super) const VERSION: &str = "0.35";
+
+/// The most that a CUDA context was seen to take.
+const CONTEXT_BYTES: u64 = 550 << 20;
+
+pub(super) fn plan(asked: &KvQuery, lists: Lists) -> Result<KvPlan> {
+    let card = Card::of(asked);
+    let query = &with_defaults(asked, lists, card)?;
+    check(query, lists, card)?;
+
+    // The next batch is scheduled while each stage runs one.
+    let batches = u128::from(lists.stage(query)?.count()) + 1;
+    let (batch_tokens, batch_is_certain) = default_batch_tokens(card);
+    let caches_prefixes = !query.no_prefix_caching;
+    let rules = Rules {
+        block_tokens: or_default(query.block_tokens, 64),
+        in_flight_tokens: batches * or_default(query.batch_tokens, batch_tokens),
+        // The running state, the last one cached, and a checkpoint from within the prompt.
+        state_blocks: if caches_prefixes { 3 } else { 1 },
+        checkpoint_tokens: if caches_prefixes && lists.any(is_gated_delta) { 64 } else { 1 },
+        packs_sparse_rows: !card.is(Kind::Blackwell),
+        counts_as_logged: true,
+    };
+    let mut plan = crate::kv::vllm::plan(query, lists, &rules, Length::Longest)?;
+
+    let row_is_certain = card.kind.is_some() || !lists.any(LayerRun::is_sparse);
+    let card_is_assumed = (query.batch_tokens == 0 && !batch_is_certain) || !row_is_certain;
+    plan.warnings = (plan.warnings)
+        .with(Warning::CardAssumed, card_is_assumed)
+        .with(Warning::EngineApproximated, card.is(Kind::Amd) || is_unproved(query, lists))
+        .with(Warning::ProjectorUncounted, query.model.multimodal && !asked.gives(Setting::Activations));
+    write_flags(asked, query, lists, &mut plan)?;
+    Ok(plan)
+}
+
+fn with_defaults<'a>(asked: &KvQuery<'a>, lists: Lists, card: Card) -> Result<KvQuery<'a>> {
+    paged::check(Engine::Vllm, asked)?;
+    let mut query = asked.clone();
+    let is_compressed = lists.any(|run| run.kind == LayerKind::Compressed);
+    // On Blackwell it takes fp8 for GLM's sparse attention, which has 64 heads, and not for DeepSeek's.
+    let is_glm = asked.model.heads == 64 && lists.any(|run| run.kind == LayerKind::Latent && run.is_sparse());
+    let default_type = if is_compressed || (is_glm && card.is(Kind::Blackwell)) {
+        ElementType::Fp8
+    } else {
+        ElementType::F16
+    };
+    query.k_type = paged::cache_type(Engine::Vllm, asked, default_type)?;
+    query.v_type = query.k_type;
+    query.weights_bytes = lists.weights_bytes(asked, asked.draft == Some(Draft::Mtp))?;
+    if asked.sequence_tokens == 0 {
+        query.sequence_tokens = asked.model.context_tokens;
+    }
+    if asked.draft == Some(Draft::Mtp) {
+        query.speculative_tokens = asked.speculative_tokens.max(1);
+    }
+    // Windows are widened only to match full layers beside them.
+    query.full_window &=
+        is_compressed || lists.any(|run| matches!(run.kind, LayerKind::Full | LayerKind::Latent));
+    // Whatever is resident is held in a context, which the reading then lacks too.
+    if !asked.gives(Setting::Runtime) && !asked.resident.iter().any(|cost| *cost != Cost::Other) {
+        query.runtime_bytes = CONTEXT_BYTES;
+    }
+
+    let takes_all = [0, WHOLE_PPM].contains(&asked.fraction_ppm);
+    let has_own_fraction = !asked.gives(Setting::FractionOf) || asked.fraction_of == FractionOf::Total;
+    if has_own_fraction && !takes_all {
+        query.fraction_of = FractionOf::Total;
+    }
+    if has_own_fraction && !asked.gives(Setting::Reserve) {
+        // It keeps a margin of the device free, unless the fraction already leaves as much.
+        let least_bytes = if card.is(Kind::Amd) { 3 << 30 } else { 1 << 30 };
+        let margin_bytes = (asked.activations_bytes / 4 * 3).max(least_bytes);
+        query.reserve_bytes =
+            margin_bytes.saturating_sub(ledger::balance(&query, Growth::default())?.unused_bytes);
+    }
+    Ok(query)
+}
+
+/// What vLLM refuses as it starts.
+fn check(query: &KvQuery, lists: Lists, card: Card) -> Result<()> {
+    let shares_tokens = query.context_parallel > 1;
+    let is_compressed = lists.any(|run| run.kind == LayerKind::Compressed);
+    let is_sparse = lists.any(|run| run.kind == LayerKind::Latent && run.is_sparse());
+    let is_windowed = |run: &LayerRun| run.window_tokens != 0 && !run.full_in_vllm && !query.full_window;
+    let has_odd_heads =
+        |run: &LayerRun| run.is_attention() && (run.k_head_size > 256 || run.k_head_size != run.v_head_size);
+    let is_fp8 = query.k_type == ElementType::Fp8;
+    let sparse_step = if card.is(Kind::Blackwell) { 32 } else { 64 };
+    lacks(
+        Engine::Vllm,
+        [
+            (!query.block_tokens.is_multiple_of(16), "block_tokens that are not a multiple of 16"),
+            (
+                is_sparse && !query.block_tokens.is_multiple_of(sparse_step),
+                "block_tokens so small for sparse attention",
+            ),
+            (
+                is_compressed && ![0, 256].contains(&query.block_tokens),
+                "block_tokens but 256 for compressed attention",
+            ),
+            (is_compressed && !is_fp8, "cache but fp8 for compressed attention"),
+            ((is_sparse || is_compressed) && card.is(Kind::A100), "sparse attention on an A100"),
+            (query.full_window && lists.any(LayerRun::has_state), "full_window for a model with states"),
+            (shares_tokens && lists.any(is_windowed), "context_parallel for a model with windows"),
+            (
+                query.draft.is_some() && query.speculative_tokens == 0,
+                "default for a draft model's speculative_tokens",
+            ),
+            (lists.any(|run| run.kind == LayerKind::Cross), "cross attention to images"),
+            // Only Triton's kernel takes such heads, and it has no fp8 before Ada.
+            (
+                is_fp8 && card.is(Kind::A100) && lists.any(has_odd_heads),
+                "fp8 cache for such heads on an A100",
+            ),
+        ],
+    )?;
+    // It shares tokens only among ranks that would hold copies of the same heads.
+    let has_heads = |run: &LayerRun| run.is_attention() || run.full_in_vllm;
+    let kv_heads = lists.runs.iter().flatten().filter(has_heads).map(|run| run.kv_heads).max().unwrap_or(0);
+    if shares_tokens && kv_heads > query.head_ranks() {
+        return Err(Error::invalid_with(
+            "vllm has no context_parallel {} for {} KV heads on {} ranks: it needs ranks for heads x context_parallel",
+            [query.context_parallel.into(), kv_heads.into(), query.tensor_parallel.into()],
+        ));
+    }
+    Ok(())
+}
+
+/// The server's `max_num_batched_tokens`, and whether enough is known of the card to be sure of it.
+fn default_batch_tokens(card: Card) -> (u128, bool) {
+    let is_slow = card.is(Kind::A100) || card.is(Kind::Gb10);
+    match card.total_mib.map(|mib| mib >> 10) {
+        None => (16_384, false),
+        Some(160..) => (16_384, true),
+        Some(70..) if !is_slow => (8192, card.kind.is_some()),
+        Some(_) => (2048, true),
+    }
+}
+
+/// Gated delta's state is square, unlike Mamba-2's. Its kernels give checkpoints only every 64 tokens.
+fn is_gated_delta(run: &LayerRun) -> bool {
+    run.state_heads != 0 && run.k_head_size == run.v_head_size && run.conv_kernel != 0
+}
+
+/// Caches that were never set beside vLLM's own plan.
+fn is_unproved(query: &KvQuery, lists: Lists) -> bool {
+    let is_mamba_1 = |run: &LayerRun| run.state_size != 0 && run.state_groups == 0;
+    let is_lightning = |run: &LayerRun| run.has_state() && run.conv_kernel == 0;
+    let is_latent = |run: &LayerRun| run.latent_size != 0;
+    let has_state = lists.any(LayerRun::has_state);
+    lists.any(|run| run.kind == LayerKind::Indexed || is_mamba_1(run) || is_lightning(run))
+        || (has_state && (lists.any(LayerRun::is_sparse) || query.draft == Some(Draft::Model)))
+        || (query.k_type == ElementType::Nvfp4 && lists.any(is_latent))
+}
+
+fn write_flags(asked: &KvQuery, query: &KvQuery, lists: Lists, plan: &mut KvPlan) -> Result<()> {
+    let flags = &mut plan.engine_flags;
+    let numbers = [
+        ("--max-model-len", plan.sequence_tokens.unwrap_or(0), 0),
+        ("--max-num-seqs", query.sequences, 0),
+        ("--tensor-parallel-size", query.tensor_parallel.into(), 1),
+        ("--pipeline-parallel-size", lists.stage(query)?.count(), 1),
+        ("--decode-context-parallel-size", query.context_parallel.into(), 1),
+        ("--block-size", query.block_tokens.into(), 0),
+        ("--max-num-batched-tokens", query.batch_tokens.into(), 0),
+    ];
+    for (flag, number, _) in numbers.into_iter().filter(|(_, number, default)| number > default) {
+        flags.add(format_args!("{flag} {number}"))?;
+    }
+    match query.k_type {
+        ElementType::Fp8 | ElementType::Nvfp4 => {
+            flags.add(format_args!("--kv-cache-dtype {}", query.k_type.name()))?
+        }
+        _ if query.model.kv_type.is_none() => (),
+        ElementType::Bf16 => flags.add("--kv-cache-dtype bfloat16")?,
+        _ => flags.add("--kv-cache-dtype float16")?,
+    }
+    // vLLM measures its costs better than a caller can. It is told a share, unless the pool is fully reckoned.
+    if query.fraction_of == FractionOf::Total && query.fraction_ppm != 0 {
+        flags.add(format_args!("--gpu-memory-utilization {}", paged::fraction(query.fraction_ppm)))?;
+    }
+    let leaves_more = asked.reserve_bytes != 0 || asked.other_bytes != 0;
+    let has_other_fraction = query.fraction_of != FractionOf::Total && plan.unused_bytes != 0;
+    if (leaves_more || has_other_fraction) && asked.gives(Setting::Activations) {
+        flags.add(format_args!("--kv-cache-memory-bytes {}", plan.kv_bytes))?;
+    }
+    if query.no_prefix_caching {
+        flags.add("--no-enable-prefix-caching")?;
+    }
+    if query.full_window {
+        flags.add("--disable-hybrid-kv-cache-manager")?;
+    }
+    if query.speculative_tokens != 0 {
+        let method = match query.draft {
+            None => "ngram",
+            Some(Draft::Mtp) => "mtp",
+            Some(Draft::Model) => "draft_model",
+        };
+        flags.add(format_args!("--speculative-config.method {method}"))?;
+        flags
+            .add(format_args!("--speculative-config.num_speculative_tokens {}", query.speculative_tokens))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,127 @@
+//! What a budget answers.
+
+use std::fmt;
+
+use super::ElementType;
+use crate::error::{Error, ErrorKind, Result};
+use crate::warning::Warnings;
+
+/// The answer of [`kv_budget`](super::kv_budget), for one rank.
+///
+/// The five costs + `reserve_bytes` + `kv_bytes` + `unused_bytes` = `start_bytes` + `overdraft_bytes`.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct KvPlan {
+    /// What is left for the KV cache.
+    pub kv_bytes: u64,
+    /// Free memory, plus the resident costs, plus the pool already held.
+    pub start_bytes: u64,
+    /// The part of the start that the fraction allows.
+    pub allowance_bytes: u64,
+    /// The weights.
+    pub weights_bytes: u64,
+    /// The activation peak.
+    pub activations_bytes: u64,
+    /// The runtime.
+    pub runtime_bytes: u64,
+    /// The graphs, once: the measurement if there is one, else the estimate.
+    pub graphs_bytes: u64,
+    /// Other costs.
+    pub other_bytes: u64,
+    /// The reserve.
+    pub reserve_bytes: u64,
+    /// The start less the allowance.
+    pub unused_bytes: u64,
+    /// How far the costs and the reserve exceed the allowance.
+    pub overdraft_bytes: u64,
+    /// How much more allowance the costs, the reserve and the cache asked for would need.
+    pub shortfall_bytes: u64,
+    /// There is no shortfall.
+    pub fits: bool,
+    /// What one more token costs while every layer is still growing. Needs runs.
+    pub bytes_per_token: Option<u64>,
+    /// The smallest `kv_bytes` that holds the sequences asked for. Needs `sequence_tokens`.
+    pub needed_bytes: Option<u64>,
+    /// The longest length at which `sequences` fit; `u64::MAX` if unbounded. Needs runs.
+    pub max_sequence_tokens: Option<u64>,
+    /// The most sequences of `sequence_tokens` that fit; `u64::MAX` if unbounded.
+    pub max_sequences: Option<u64>,
+    /// The pool's blocks, where the layout has one pool.
+    pub blocks: Option<u64>,
+    /// Tokens in a block. vLLM enlarges it for a model with recurrent state.
+    pub block_tokens: Option<u64>,
+    /// The pool's tokens. For vLLM's hybrids, as vLLM logs it, which needs `sequence_tokens`.
+    pub tokens: Option<u64>,
+    /// Reasons to trust the answer less.
+    pub warnings: Warnings,
+    /// The length that the plan is for: the one asked, or else the one that the engine would take.
+    pub sequence_tokens: Option<u64>,
+    /// The sequences that the plan is for: those asked, or else the engine's slots. Needs runs.
+    pub sequences: Option<u64>,
+    /// vLLM: the concurrency that it logs, in millionths. Needs `sequence_tokens`.
+    pub concurrency_ppm: Option<u64>,
+    /// SGLang: the tokens in its second pool, which is for windows.
+    pub window_pool_tokens: Option<u64>,
+    /// SGLang: the slots in its pool of states.
+    pub state_slots: Option<u64>,
+    /// llama-server on a GPU: what it holds on the host, without the prompt cache.
+    pub host_bytes: Option<u64>,
+    /// llama-server: the prompt cache. Unless it was given, the largest that is safe.
+    pub prompt_cache_bytes: Option<u64>,
+    /// llama-server: the context checkpoints of each slot.
+    pub checkpoints: Option<u64>,
+    /// The element type of keys: the one asked, or else the engine's.
+    pub k_type: ElementType,
+    /// The element type of values.
+    pub v_type: ElementType,
+    /// The version of the engine that the plan holds for.
+    pub engine_version: Option<&'static str>,
+    /// The engine's own flags for this plan, without paths. Empty without an engine.
+    pub engine_flags: EngineFlags,
+}
+
+/// One line of flags, held without a heap. It splits into arguments at its spaces, and needs no quotes.
+#[derive(Clone, PartialEq, Eq)]
+pub struct EngineFlags {
+    bytes: [u8; Self::MOST_BYTES],
+    length: usize,
+}
+
+impl EngineFlags {
+    /// C's array has a NUL besides.
+    const MOST_BYTES: usize = 511;
+
+    /// The line.
+    pub fn as_str(&self) -> &str {
+        std::str::from_utf8(self.bytes.get(..self.length).unwrap_or_default()).unwrap_or_default()
+    }
+
+    /// Appends flags, after a space if there are some already.
+    pub(super) fn add(&mut self, flags: impl fmt::Display) -> Result<()> {
+        use std::io::Write;
+
+        let space = if self.length == 0 { "" } else { " " };
+        let mut rest = self.bytes.get_mut(self.length..).unwrap_or_default();
+        let written = write!(rest, "{space}{flags}");
+        self.length = Self::MOST_BYTES - rest.len();
+        written.map_err(|_| Error::fixed(ErrorKind::Internal, "the engine's flags are too long"))
+    }
+}
+
+impl Default for EngineFlags {
+    fn default() -> Self {
+        Self { bytes: [0; Self::MOST_BYTES], length: 0 }
+    }
+}
+
+impl fmt::Display for EngineFlags {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+impl fmt::Debug for EngineFlags {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.as_str().fmt(f)
+    }
+}
