@@ -25,8 +25,9 @@
 //           kept. Paths are bytes on Unix and UTF-8 on Windows; other strings are UTF-8.
 //
 // Threads   Every call is thread-safe and reads afresh. None prints, aborts, unwinds, starts a
-//           thread, installs a handler or keeps a descriptor, though a GPU driver may. In a forked
-//           child the host and KV calls work, and a GPU call answers or fails without hanging.
+//           thread, installs a handler or keeps a descriptor. A GPU driver may, a watch holds its files
+//           until it is closed, and on Windows a GPU call keeps DXGI and a counter query open. In a
+//           forked child the host and KV calls work, and a GPU call answers or fails without hanging.
 //           No call is a cancellation point: pthread_cancel takes effect at the next one after it.
 //
 // No heap   The host and KV calls answer without malloc. When it fails, the others answer or give a
@@ -90,7 +91,7 @@
 // The process has no context on the device, so a context's cost (100 to 550 MiB) is still to come.
 #define MB_WARN_NO_CONTEXT 256
 
-// Under WDDM without NVML, other processes' use of the GPU is not counted.
+// Under WDDM, neither NVML nor Windows' counters gave other processes' use of the GPU.
 #define MB_WARN_OTHER_PROCESSES_UNCOUNTED 512
 
 // CUDA gave no usable reading.
@@ -104,6 +105,12 @@
 
 // The GPU is an AMD APU, and only its dedicated memory is counted.
 #define MB_WARN_AMD_APU 8192
+
+// An MPS daemon may limit this process's GPU memory, and only a context shows by how much.
+#define MB_WARN_MPS_LIMIT_UNKNOWN 16384
+
+// Windows' budget for this process on the GPU could not be read.
+#define MB_WARN_BUDGET_UNKNOWN 32768
 
 // The fraction of the total is more than is free, so what is free was used.
 #define MB_WARN_FRACTION_CAPPED 65536
@@ -140,6 +147,12 @@
 
 // The engine keeps this cache in a way that is modelled only roughly.
 #define MB_WARN_ENGINE_APPROXIMATED 268435456
+
+// The GPU holds the plan, but the host does not.
+#define MB_WARN_HOST_MEMORY_SHORT 536870912
+
+// The engine's own defaults could outgrow the memory.
+#define MB_WARN_ENGINE_DEFAULTS_UNSAFE 1073741824
 
 // `limited_by`: the machine's memory.
 #define MB_LIMIT_HOST 1

@@ -20,7 +20,7 @@ named_enum! {
         FillUnproved = 0x20, "fill_unproved";
         /// The process has no context on the device, so a context's cost is still to come.
         NoContext = 0x100, "no_context";
-        /// Under WDDM without NVML, other processes' use of the GPU is not counted.
+        /// Under WDDM, neither NVML nor Windows' counters gave other processes' use of the GPU.
         OtherProcessesUncounted = 0x200, "other_processes_uncounted";
         /// CUDA gave no usable reading.
         CudaFailed = 0x400, "cuda_failed";
@@ -30,6 +30,10 @@ named_enum! {
         UnifiedInferred = 0x1000, "unified_inferred";
         /// The GPU is an AMD APU, and only its dedicated memory is counted.
         AmdApu = 0x2000, "amd_apu";
+        /// An MPS daemon may limit this process's GPU memory, and only a context shows by how much.
+        MpsLimitUnknown = 0x4000, "mps_limit_unknown";
+        /// Windows' budget for this process on the GPU could not be read.
+        BudgetUnknown = 0x8000, "budget_unknown";
         /// The fraction of the total is more than is free, so what is free was used.
         FractionCapped = 0x10000, "fraction_capped";
         /// The activation peak is not counted.
@@ -54,6 +58,10 @@ named_enum! {
         BeyondTrainedContext = 0x8000000, "beyond_trained_context";
         /// The engine keeps this cache in a way that is modelled only roughly.
         EngineApproximated = 0x10000000, "engine_approximated";
+        /// The GPU holds the plan, but the host does not.
+        HostMemoryShort = 0x20000000, "host_memory_short";
+        /// The engine's own defaults could outgrow the memory.
+        EngineDefaultsUnsafe = 0x40000000, "engine_defaults_unsafe";
     }
 }
 
@@ -85,8 +93,8 @@ impl Warning {
                  it as a runtime cost, or read again once it exists."
             }
             Self::OtherProcessesUncounted => {
-                "NVML gave no reading, so other programs' use of the GPU is not counted: repair the \
-                 driver, or reserve what they use."
+                "Other programs' use of the GPU could not be read, so it is not counted: repair the \
+                 driver or Windows' performance counters, or reserve what they use."
             }
             Self::CudaFailed => {
                 "CUDA gave no usable reading: check the driver before allocating on this GPU."
@@ -99,7 +107,8 @@ impl Warning {
                  CUDA to be sure."
             }
             Self::AmdApu => {
-                "This APU can also use host memory, which is not counted: check the host headroom too."
+                "This figure is the APU's dedicated memory alone. Vulkan can also use host memory, and so \
+                 can ROCm on some kernels."
             }
             Self::FractionCapped => {
                 "The fraction of the total is more than is free, so all that is free was taken: lower \
@@ -152,6 +161,22 @@ impl Warning {
             Self::FillUnproved => {
                 "The fill went by readings alone, so it would have missed a hidden limit: pass the limit \
                  that you know, and keep a reserve."
+            }
+            Self::MpsLimitUnknown => {
+                "An MPS daemon may set a limit that shows only once this process has a CUDA context: read \
+                 again then, or give the limit that you know."
+            }
+            Self::BudgetUnknown => {
+                "Windows did not give this process's budget on the GPU, and pages out what exceeds it: \
+                 leave about a tenth of the card free."
+            }
+            Self::HostMemoryShort => {
+                "The host has too little memory for what the server keeps there: free some, or lower the \
+                 prompt cache, the checkpoints or the sequences."
+            }
+            Self::EngineDefaultsUnsafe => {
+                "The server's default prompt cache and checkpoints could outgrow the host's memory: start \
+                 it with this plan's flags."
             }
         }
     }

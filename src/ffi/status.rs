@@ -39,7 +39,7 @@ pub const MB_WARN_CACHE_UNKNOWN: u64 = 0x10;
 pub const MB_WARN_FILL_UNPROVED: u64 = 0x20;
 /// The process has no context on the device, so a context's cost (100 to 550 MiB) is still to come.
 pub const MB_WARN_NO_CONTEXT: u64 = 0x100;
-/// Under WDDM without NVML, other processes' use of the GPU is not counted.
+/// Under WDDM, neither NVML nor Windows' counters gave other processes' use of the GPU.
 pub const MB_WARN_OTHER_PROCESSES_UNCOUNTED: u64 = 0x200;
 /// CUDA gave no usable reading.
 pub const MB_WARN_CUDA_FAILED: u64 = 0x400;
@@ -49,6 +49,10 @@ pub const MB_WARN_NVML_FAILED: u64 = 0x800;
 pub const MB_WARN_UNIFIED_INFERRED: u64 = 0x1000;
 /// The GPU is an AMD APU, and only its dedicated memory is counted.
 pub const MB_WARN_AMD_APU: u64 = 0x2000;
+/// An MPS daemon may limit this process's GPU memory, and only a context shows by how much.
+pub const MB_WARN_MPS_LIMIT_UNKNOWN: u64 = 0x4000;
+/// Windows' budget for this process on the GPU could not be read.
+pub const MB_WARN_BUDGET_UNKNOWN: u64 = 0x8000;
 /// The fraction of the total is more than is free, so what is free was used.
 pub const MB_WARN_FRACTION_CAPPED: u64 = 0x10000;
 /// The activation peak is not counted.
@@ -73,6 +77,10 @@ pub const MB_WARN_CARD_ASSUMED: u64 = 0x4000000;
 pub const MB_WARN_BEYOND_TRAINED_CONTEXT: u64 = 0x8000000;
 /// The engine keeps this cache in a way that is modelled only roughly.
 pub const MB_WARN_ENGINE_APPROXIMATED: u64 = 0x10000000;
+/// The GPU holds the plan, but the host does not.
+pub const MB_WARN_HOST_MEMORY_SHORT: u64 = 0x20000000;
+/// The engine's own defaults could outgrow the memory.
+pub const MB_WARN_ENGINE_DEFAULTS_UNSAFE: u64 = 0x40000000;
 
 /// Why a call failed. It is optional, needs no initialising and never grows.
 #[repr(C)]

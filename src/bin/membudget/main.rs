@@ -9,12 +9,12 @@ mod output;
 mod show;
 mod units;
 
-use std::io::{ErrorKind, Write};
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use args::{Cli, Command};
 use clap::Parser;
-use membudget::{Error, HostQuery};
+use membudget::{Error, ErrorKind, HostQuery};
 use output::Output;
 use serde_json::json;
 use show::Style;
@@ -34,14 +34,14 @@ fn main() -> ExitCode {
         }
         Err(error) => Err(args::one_line(&error)),
     };
-    let outcome = match std::io::stdout().write_all(output.text.as_bytes()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+    let outcome = match io::stdout().write_all(output.text.as_bytes()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(format!("cannot write the answer: {error}"))
         }
         _ => outcome,
     };
     ExitCode::from(outcome.unwrap_or_else(|message| {
-        let _ = writeln!(std::io::stderr(), "membudget: {message}");
+        let _ = writeln!(io::stderr(), "membudget: {message}");
         FAILED
     }))
 }
@@ -66,10 +66,12 @@ fn machine(output: &mut Output) -> Result<u8, Error> {
     let host = membudget::host_headroom(&HostQuery::default())?;
     let (gpus, failure) = gpu::all(&gpu::query(None, None));
     let json = json!({ "host": host::json(&host), "gpus": gpu::json_list(&gpus) });
-    output.set(json, show::machine(output.style, &host, &gpus, failure.as_ref()));
+    let gpu_report = show::gpu::gpus(output.style, &gpus);
+    output.set(json, show::machine(output.style, &host, gpu_report, failure.as_ref()));
+    // A machine with no GPU that we know how to read is an answer, but JSON has no place to say that one failed.
+    let is_answer = |error: &Error| matches!(error.kind(), ErrorKind::NoDevice | ErrorKind::Unsupported);
     match failure {
-        // A machine without a GPU is an answer, but JSON has no place to say that one failed.
-        Some(error) if output.is_json && error.kind() != membudget::ErrorKind::NoDevice => Err(error),
+        Some(error) if output.is_json && !is_answer(&error) => Err(error),
         _ => Ok(0),
     }
 }

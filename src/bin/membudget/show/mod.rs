@@ -6,7 +6,7 @@ pub mod kv;
 
 use std::io::IsTerminal;
 
-use membudget::{Error, GpuInfo, HostInfo, Warning};
+use membudget::{Error, HostInfo, Warning};
 
 const BAR_CELLS: u128 = 48;
 const LINE_WIDTH: usize = 96;
@@ -91,9 +91,9 @@ fn wrap(text: &str) -> String {
     lines.join("\n    ")
 }
 
-pub fn machine(style: Style, host: &HostInfo, list: &[(u32, GpuInfo)], failure: Option<&Error>) -> String {
+pub fn machine(style: Style, host: &HostInfo, gpu_report: String, failure: Option<&Error>) -> String {
     let mut parts = vec![host::summary(style, host) + &style.warnings(host.warnings.iter())];
-    parts.extend((!list.is_empty()).then(|| gpu::gpus(style, list)));
+    parts.extend((!gpu_report.is_empty()).then_some(gpu_report));
     parts.extend(failure.map(|error| format!("{}  {}\n", style.bold("GPU"), wrap(&error.to_string()))));
     parts.join("\n")
 }
