@@ -9,6 +9,7 @@ use crate::warning::{Warning, Warnings};
 #[derive(Clone, Copy, Default)]
 pub(super) struct Growth {
     pub activations_bytes: u128,
+    pub runtime_bytes: u128,
     pub other_bytes: u128,
 }
 
@@ -34,9 +35,9 @@ pub(super) fn balance(query: &KvQuery, growth: Growth) -> Result<KvPlan> {
         (Cost::Other, query.other_bytes),
     ];
     let activations_bytes = sum([query.activations_bytes, narrow(growth.activations_bytes)?])?;
+    let runtime_bytes = sum([query.runtime_bytes, narrow(growth.runtime_bytes)?])?;
     let other_bytes = sum([query.other_bytes, narrow(growth.other_bytes)?])?;
-    let costs =
-        sum([query.weights_bytes, activations_bytes, query.runtime_bytes, graphs_bytes, other_bytes])?;
+    let costs = sum([query.weights_bytes, activations_bytes, runtime_bytes, graphs_bytes, other_bytes])?;
     let spent = sum([costs, query.reserve_bytes])?;
     let resident = slots.iter().filter(|(cost, _)| query.resident.contains(cost)).map(|(_, bytes)| *bytes);
     let start = sum(resident.chain([query.free_bytes, query.kv_held_bytes]))?;
@@ -57,7 +58,7 @@ pub(super) fn balance(query: &KvQuery, growth: Growth) -> Result<KvPlan> {
         allowance_bytes: allowance,
         weights_bytes: query.weights_bytes,
         activations_bytes,
-        runtime_bytes: query.runtime_bytes,
+        runtime_bytes,
         graphs_bytes,
         other_bytes,
         reserve_bytes: query.reserve_bytes,

@@ -64,10 +64,12 @@ pub struct KvPlan {
     pub window_pool_tokens: Option<u64>,
     /// SGLang: the slots in its pool of states.
     pub state_slots: Option<u64>,
-    /// llama-server on a GPU: what it holds on the host, without the prompt cache.
+    /// llama-server: the most that it holds on the host with these flags, prompt cache and checkpoints included.
     pub host_bytes: Option<u64>,
-    /// llama-server: the prompt cache. Unless it was given, the largest that is safe.
+    /// llama-server: the `--cache-ram` of the flags: the one given, or else 8 GiB or as much as is safe.
     pub prompt_cache_bytes: Option<u64>,
+    /// llama-server: the largest safe `--cache-ram`. Needs the host's free memory.
+    pub max_prompt_cache_bytes: Option<u64>,
     /// llama-server: the context checkpoints of each slot.
     pub checkpoints: Option<u64>,
     /// The element type of keys: the one asked, or else the engine's.

@@ -171,9 +171,9 @@ pub struct KvQuery<'a> {
     pub context_parallel: u32,
     /// llama-server on a GPU: the host's headroom. 0 means unknown.
     pub host_free_bytes: u64,
-    /// llama-server: the prompt cache (`--cache-ram`). 0 means the largest that is safe.
+    /// llama-server: the prompt cache (`--cache-ram`). 0 means 8 GiB, or as much as is safe.
     pub prompt_cache_bytes: u64,
-    /// llama-server: the context checkpoints of each slot.
+    /// llama-server: the context checkpoints of each slot. 0 means 32, or as many as are safe.
     pub checkpoints: u32,
 }
 
