@@ -202,6 +202,9 @@
 // `mb_host_info.known`: that field holds a figure.
 #define MB_HOST_KNOWN_CGROUP_RECLAIMABLE_BYTES 8
 
+// `mb_host_info.known`: that field holds a figure.
+#define MB_HOST_KNOWN_HUGE_PAGE_HEADROOM_BYTES 16
+
 // `select_by`: the calling thread's current CUDA device; without one, the only visible device.
 #define MB_SELECT_CURRENT 0
 
@@ -444,6 +447,9 @@ typedef struct mb_host_info {
     uint64_t cgroup_usage_bytes;
     // Optional: that level's reclaimable cache.
     uint64_t cgroup_reclaimable_bytes;
+    // Optional: what MAP_HUGETLB can take, in pages of the default size: the free, unreserved pages of
+    // the usable NUMA nodes, within the hugetlb cgroup's limits. It is a pool apart from the headroom.
+    uint64_t huge_page_headroom_bytes;
 } mb_host_info;
 
 // Why a call failed. It is optional, needs no initialising and never grows.
@@ -744,7 +750,9 @@ const char *mb_version(void);
 // A status's name, such as "MB_ERR_NO_DEVICE". The string is static, and never NULL.
 const char *mb_status_name(mb_status status);
 
-// Reads how much host memory this process can take. `query` may be NULL.
+// Reads how much host memory this process can take. `query` may be NULL. It needs no heap.
+// It is safe beside setenv: Slurm's variables are read when the library is loaded, and again only by
+// a call made while the process has never had a second thread (glibc 2.32 and later).
 mb_status mb_host_headroom(const struct mb_host_query *query,
                            struct mb_host_info *out,
                            struct mb_error *error);

@@ -9,7 +9,7 @@ use crate::{gpu, host};
 
 /// Writes the kernel files that the probes read into `folder`, which must be new or empty. Linux only.
 ///
-/// It keeps the variables that the probes read and the memory cgroup's mounts, and no others.
+/// It keeps the variables that the probes read and the mounts of the cgroups that they read, and no others.
 /// A file that a probe cannot parse is saved too, so that the failure replays.
 pub fn capture(folder: impl AsRef<Path>) -> Result<()> {
     let folder = folder.as_ref();
@@ -23,7 +23,7 @@ pub fn capture(folder: impl AsRef<Path>) -> Result<()> {
     }
 
     let files = Files::recording();
-    let _ = host::linux::read(&files, true);
+    host::touch_files(&files);
     gpu::touch_files(&files);
     files.keep(FORMAT_FILE, format!("{FORMAT_VERSION}\n").as_bytes());
     for (path, content) in files.into_record() {

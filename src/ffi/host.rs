@@ -6,8 +6,11 @@ use super::guard::guard;
 use super::sized::{self, Out, growable};
 use super::status::{mb_error, mb_status};
 use super::{Known, strings};
-use crate::host::{HostInfo, HostQuery, host_headroom};
+use crate::error::Result;
+use crate::host::{HostInfo, HostQuery, figures};
+use crate::memory::Spare;
 use crate::named::Coded;
+use crate::system::files::Files;
 
 /// `limited_by`: the machine's memory.
 pub const MB_LIMIT_HOST: u32 = 1;
@@ -42,6 +45,8 @@ pub const MB_HOST_KNOWN_CGROUP_HEADROOM_BYTES: u64 = 0x2;
 pub const MB_HOST_KNOWN_CGROUP_USAGE_BYTES: u64 = 0x4;
 /// `mb_host_info.known`: that field holds a figure.
 pub const MB_HOST_KNOWN_CGROUP_RECLAIMABLE_BYTES: u64 = 0x8;
+/// `mb_host_info.known`: that field holds a figure.
+pub const MB_HOST_KNOWN_HUGE_PAGE_HEADROOM_BYTES: u64 = 0x10;
 
 /// What to ask of `mb_host_headroom`.
 #[repr(C)]
@@ -96,10 +101,15 @@ pub struct mb_host_info {
     pub cgroup_usage_bytes: u64,
     /// Optional: that level's reclaimable cache.
     pub cgroup_reclaimable_bytes: u64,
+    /// Optional: what MAP_HUGETLB can take, in pages of the default size: the free, unreserved pages of
+    /// the usable NUMA nodes, within the hugetlb cgroup's limits. It is a pool apart from the headroom.
+    pub huge_page_headroom_bytes: u64,
 }
 growable!(mb_host_info, 104);
 
-/// Reads how much host memory this process can take. `query` may be NULL.
+/// Reads how much host memory this process can take. `query` may be NULL. It needs no heap.
+/// It is safe beside setenv: Slurm's variables are read when the library is loaded, and again only by
+/// a call made while the process has never had a second thread (glibc 2.32 and later).
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mb_host_headroom(
     query: *const mb_host_query,
@@ -110,10 +120,9 @@ pub unsafe extern "C" fn mb_host_headroom(
     unsafe {
         guard(error, || {
             let (query, out) = (sized::read_or_default(query)?, Out::new(out)?);
-            let mb_host_query { ranks, reserve_bytes, limit_bytes, .. } = query;
-            let query =
-                HostQuery { root: strings::path("root", query.root)?, ranks, reserve_bytes, limit_bytes };
-            host_headroom(&query).map(|info| out.write(&info.into()))
+            let root = strings::borrowed_path("root", query.root)?;
+            let _spare = spare_for_replay(root.is_some())?;
+            figures(&Files::new(root)?, &query.without_root()).map(|info| out.write(&info.into()))
         })
     }
 }
@@ -126,6 +135,18 @@ pub type mb_host_headroom_fn = unsafe extern "C" fn(
 ) -> mb_status;
 
 const _: mb_host_headroom_fn = mb_host_headroom;
+
+/// Off Linux, the system itself needs memory to open a capture's files.
+fn spare_for_replay(is_replay: bool) -> Result<Option<Spare>> {
+    (is_replay && !cfg!(target_os = "linux")).then(Spare::take).transpose()
+}
+
+impl mb_host_query {
+    fn without_root(&self) -> HostQuery {
+        let Self { ranks, reserve_bytes, limit_bytes, .. } = *self;
+        HostQuery { root: None, ranks, reserve_bytes, limit_bytes }
+    }
+}
 
 impl From<HostInfo> for mb_host_info {
     fn from(info: HostInfo) -> Self {
@@ -146,6 +167,8 @@ impl From<HostInfo> for mb_host_info {
             cgroup_usage_bytes: known.take(MB_HOST_KNOWN_CGROUP_USAGE_BYTES, info.cgroup_usage_bytes),
             cgroup_reclaimable_bytes: known
                 .take(MB_HOST_KNOWN_CGROUP_RECLAIMABLE_BYTES, info.cgroup_reclaimable_bytes),
+            huge_page_headroom_bytes: known
+                .take(MB_HOST_KNOWN_HUGE_PAGE_HEADROOM_BYTES, info.huge_page_headroom_bytes),
             known: known.0,
         }
     }

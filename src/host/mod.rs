@@ -1,18 +1,22 @@
 //! Host headroom: readers for each OS, and one rule over what they read.
 
-pub(crate) mod linux;
+mod linux;
 mod protection;
 mod reading;
+mod rooms;
 mod rule;
+mod watch;
 #[cfg(windows)]
 mod windows;
 
 use std::path::PathBuf;
 
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::named::named_enum;
 use crate::system::files::Files;
 use crate::warning::Warnings;
+use reading::{Extras, Reading};
+pub use watch::HostWatch;
 
 /// What to ask of [`host_headroom`]. The default asks about this process alone.
 #[derive(Debug, Clone, Default)]
@@ -72,6 +76,8 @@ pub struct Bound {
     pub usage_bytes: u64,
     /// The part of the usage that the kernel can be relied on to give back.
     pub reclaimable_bytes: u64,
+    /// At most this much of the reclaimable part is mapped by other processes, which slow down if it is taken.
+    pub mapped_by_others_bytes: u64,
     /// The room under this limit, before the page-table allowance.
     pub headroom_bytes: u64,
     /// The same if the kernel also gets back all that merely looks reclaimable.
@@ -104,6 +110,8 @@ pub struct HostInfo {
     pub cgroup_usage_bytes: Option<u64>,
     /// That level's reclaimable cache.
     pub cgroup_reclaimable_bytes: Option<u64>,
+    /// What `MAP_HUGETLB` can take, in pages of the default size. It is a pool apart from the headroom.
+    pub huge_page_headroom_bytes: Option<u64>,
     /// The limit that decided `headroom_bytes`.
     pub limited_by: Limit,
     /// Reasons to trust the answer less.
@@ -124,10 +132,66 @@ pub struct HostInfo {
 /// # Ok::<(), membudget::Error>(())
 /// ```
 pub fn host_headroom(query: &HostQuery) -> Result<HostInfo> {
-    let reading = match &query.root {
-        #[cfg(windows)]
-        None => windows::read()?,
-        root => linux::read(&Files::new(root.as_deref())?, query.limit_bytes != 0)?,
-    };
-    Ok(rule::decide(&reading, query))
+    explained(&Files::new(query.root.as_deref())?, query)
+}
+
+/// The answer without its `bounds`, which needs no heap. `files` stands for the query's `root`.
+#[cfg_attr(not(feature = "ffi"), allow(dead_code))]
+pub(crate) fn figures(files: &Files, query: &HostQuery) -> Result<HostInfo> {
+    read(files, extras(query), |reading| rule::decide(reading, query))
+}
+
+fn explained(files: &Files, query: &HostQuery) -> Result<HostInfo> {
+    read(files, Extras { own_mappings: true, ..extras(query) }, |reading| rule::explain(reading, query))
+}
+
+fn extras(query: &HostQuery) -> Extras {
+    let has_limit = query.limit_bytes != 0;
+    Extras { outermost_usage: has_limit, process_size: has_limit, huge_pages: true, ..Extras::default() }
+}
+
+/// The host's memory as an integrated GPU sees it.
+#[allow(dead_code)]
+pub(crate) struct DevicePool {
+    pub headroom_bytes: u64,
+    /// The headroom without the limits of cgroups and Slurm.
+    pub uncapped_bytes: u64,
+    /// Part of both figures, but it serves only pages that can be moved.
+    pub free_cma_bytes: u64,
+    pub total_bytes: u64,
+    pub host_total_bytes: u64,
+    pub limited_by: Limit,
+    pub warnings: Warnings,
+}
+
+#[allow(dead_code)]
+pub(crate) fn device_pool(files: &Files) -> Result<DevicePool> {
+    read(files, Extras::default(), |reading| {
+        let host = rule::decide(reading, &HostQuery::default());
+        DevicePool {
+            headroom_bytes: host.headroom_bytes,
+            uncapped_bytes: rule::uncapped_bytes(reading),
+            free_cma_bytes: reading.free_cma_bytes,
+            total_bytes: host.total_bytes,
+            host_total_bytes: host.host_total_bytes,
+            limited_by: host.limited_by,
+            warnings: host.warnings,
+        }
+    })
+}
+
+/// Reads every file that a host call could, for a capture.
+pub(crate) fn touch_files(files: &Files) {
+    let _ = explained(files, &HostQuery { limit_bytes: 1, ..HostQuery::default() });
+}
+
+/// The reading lives on the reader's stack, so it is lent to `decide` rather than returned.
+fn read<T>(files: &Files, extras: Extras, decide: impl Fn(&Reading) -> T) -> Result<T> {
+    #[cfg(windows)]
+    if !files.is_replay() {
+        return Ok(decide(&windows::read()?));
+    }
+    let mut answer = None;
+    linux::read(files, extras, &mut |reading| answer = Some(decide(reading)))?;
+    answer.ok_or(Error::fixed(ErrorKind::Internal, "the host's reader gave no reading"))
 }

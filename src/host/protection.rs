@@ -5,14 +5,15 @@ use super::reading::{Level, Usage};
 /// Counters are read one after another, so "covers" must allow for a few pages of drift.
 const DRIFT_BYTES: u64 = 1 << 20;
 
+/// The cache shielded in a branch that the process is not in: a 4 GiB minimum with 1 GiB of heap keeps 3 GiB.
+pub(super) fn other_shielded_bytes(min_bytes: u64, usage: &Usage) -> u64 {
+    min_bytes.saturating_sub(pinned_bytes(usage)).min(cache_bytes(usage))
+}
+
 /// The cache shielded below `levels[0]`, whose bound would leave `room_bytes` if none were.
 pub(super) fn shielded_bytes(levels: &[Level], room_bytes: u64) -> u64 {
     let Some((level, inner)) = levels.split_first() else { return 0 };
-    let others = level
-        .protected
-        .iter()
-        .map(|(min, usage)| min.saturating_sub(pinned_bytes(usage)).min(cache_bytes(usage)))
-        .fold(0, u64::saturating_add);
+    let others = level.shielded_bytes;
     others.saturating_add(own_shielded_bytes(inner, room_bytes.saturating_sub(others)))
 }
 

@@ -1,25 +1,45 @@
 //! What the readers hand to the rule: plain figures in bytes, with nothing decided.
 
+use arrayvec::ArrayVec;
+
 use super::Limit;
 
+/// What a reader takes beyond the headroom's own needs. Each costs a file or more.
+#[derive(Debug, Default, Clone, Copy)]
+pub(crate) struct Extras {
+    /// The usage that a limit from the caller is paired with.
+    pub outermost_usage: bool,
+    pub process_size: bool,
+    pub huge_pages: bool,
+    pub own_mappings: bool,
+    /// An address whose mapping may have a NUMA policy of its own.
+    pub address: Option<usize>,
+}
+
 #[derive(Debug, Default)]
-pub(crate) struct Reading {
+pub(crate) struct Reading<'a> {
     pub memory: Memory,
     /// ZFS ARC above its floor.
     pub arc_bytes: u64,
-    pub cgroups: Cgroups,
+    pub free_cma_bytes: u64,
+    /// `None` without swap.
+    #[allow(dead_code)]
+    pub swap_used_bytes: Option<u64>,
+    pub cgroups: Cgroups<'a>,
     /// Read only where no cgroup shows a limit.
     pub slurm_bytes: Option<u64>,
-    /// Empty unless some node is off limits or movable-only.
-    pub nodes: Vec<Node>,
+    pub nodes: Nodes,
     pub commit: Option<Commit>,
     /// Limits with no cache to credit: rlimits and Windows jobs.
-    pub counters: Vec<Counter>,
+    pub counters: ArrayVec<Counter, 2>,
+    pub huge_pages: Option<HugePages>,
     /// This process's private memory, for a limit that has no cgroup to be paired with.
     pub process_bytes: u64,
+    /// The files and shared memory that this process has mapped and resident.
+    pub own_mapped_bytes: u64,
 }
 
-/// The memory of the machine or of one node.
+/// The memory of the machine or of some nodes.
 #[derive(Debug, Default, Clone, Copy)]
 pub(crate) struct Memory {
     pub total_bytes: u64,
@@ -37,12 +57,16 @@ pub(crate) struct Cache {
     /// Dirty or under writeback.
     pub dirty_bytes: u64,
     pub slab_bytes: u64,
+    /// Page cache, shared memory included, that some process has mapped.
+    pub mapped_bytes: u64,
+    /// Locked pages of every kind.
+    pub unevictable_bytes: u64,
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Cgroups {
+pub(crate) struct Cgroups<'a> {
     /// From the outermost visible group to the process's own.
-    pub levels: Vec<Level>,
+    pub levels: &'a [Level<'a>],
     /// The process is in a memory cgroup that cannot be seen.
     pub lost: bool,
     /// The outermost level is the hierarchy's real root, which stands for the whole machine.
@@ -55,9 +79,10 @@ pub(crate) struct Cgroups {
     pub huge_page_bytes: u64,
 }
 
-#[derive(Debug, Default)]
-pub(crate) struct Level {
-    pub name: String,
+#[derive(Debug, Default, Clone, Copy)]
+pub(crate) struct Level<'a> {
+    /// The group's path in its hierarchy. The root's is empty.
+    pub path: &'a [u8],
     pub max_bytes: Option<u64>,
     pub high_bytes: Option<u64>,
     /// v1's tightest limit of this group and all above it, on the outermost level.
@@ -66,11 +91,11 @@ pub(crate) struct Level {
     /// `memory.min`, where a bound above could be affected by it.
     pub min_bytes: u64,
     pub usage: Option<Usage>,
-    /// Children with a `memory.min`, other than the process's own branch.
-    pub protected: Vec<(u64, Usage)>,
+    /// The cache that `memory.min` shields in children other than the process's own branch.
+    pub shielded_bytes: u64,
 }
 
-impl Level {
+impl Level<'_> {
     pub fn is_limited(&self) -> bool {
         self.max_bytes.or(self.high_bytes).or(self.inherited_bytes).is_some()
     }
@@ -82,11 +107,24 @@ pub(crate) struct Usage {
     pub cache: Option<Cache>,
 }
 
-/// A node that the process may use.
-#[derive(Debug)]
-pub(crate) struct Node {
-    pub memory: Memory,
-    pub movable_only: bool,
+/// The nodes that the process may use, summed. Both are `None` unless some node is off limits or movable-only.
+#[derive(Debug, Default)]
+pub(crate) struct Nodes {
+    pub normal: Option<Memory>,
+    pub movable_only: Option<Memory>,
+    pub free_huge_pages: Option<u64>,
+}
+
+/// The pool that `MAP_HUGETLB` draws on, in pages of the default size.
+#[derive(Debug, Default, Clone, Copy)]
+pub(crate) struct HugePages {
+    pub page_bytes: u64,
+    pub free_pages: u64,
+    /// Free pages that are promised to mappings already.
+    pub reserved_pages: u64,
+    /// The least room under any limit of the hugetlb controller.
+    pub cgroup_room_bytes: Option<u64>,
+    pub are_charged_as_memory: bool,
 }
 
 #[derive(Debug, Default)]
@@ -103,6 +141,25 @@ pub(crate) struct Counter {
     pub kind: Limit,
     pub limit_bytes: u64,
     pub usage_bytes: u64,
+}
+
+impl Memory {
+    pub fn plus(self, other: Self) -> Self {
+        let sum = |of: fn(&Cache) -> u64| of(&self.cache).saturating_add(of(&other.cache));
+        Self {
+            total_bytes: self.total_bytes.saturating_add(other.total_bytes),
+            free_bytes: self.free_bytes.saturating_add(other.free_bytes),
+            available_bytes: None,
+            cache: Cache {
+                listed_bytes: sum(|cache| cache.listed_bytes),
+                file_bytes: Some(sum(Cache::page_cache_bytes)),
+                dirty_bytes: sum(|cache| cache.dirty_bytes),
+                slab_bytes: sum(|cache| cache.slab_bytes),
+                mapped_bytes: sum(|cache| cache.mapped_bytes),
+                unevictable_bytes: sum(|cache| cache.unevictable_bytes),
+            },
+        }
+    }
 }
 
 impl Cache {

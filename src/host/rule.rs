@@ -1,76 +1,123 @@
-//! Turns a reading into headroom. Pure, and the same on every OS.
+//! Turns a reading into headroom. Pure, and the same on every OS. Only `explain` uses the heap.
 
-use super::protection::{own_shielded_bytes, shielded_bytes};
-use super::reading::{Cache, Commit, Counter, Level, Memory, Node, Reading, Usage};
+use super::reading::{Level, Reading};
+use super::rooms::{Room, available_bytes, hidden_limit, rooms, slurm_bytes};
 use super::{Bound, HostInfo, HostQuery, Limit};
+use crate::text::printable;
 use crate::warning::{Warning, Warnings};
 
-const DIRTY: &str = "dirty pages";
-const LAZY: &str = "lazily freed pages";
-const PROTECTED: &str = "cache under memory.min";
-
+/// The figures, with no `bounds`.
 pub(super) fn decide(reading: &Reading, query: &HostQuery) -> HostInfo {
-    let Reading { memory, cgroups, .. } = reading;
-    let available = available_bytes(memory);
-    // Inside a container, the outermost level is itself a branch of the machine.
-    let protected =
-        shielded_bytes(&cgroups.levels, available).max(own_shielded_bytes(&cgroups.levels, available));
-    let mut bounds = vec![host_bound(reading, protected)];
-    bounds.extend(numa_bound(reading, protected));
-    for (at, level) in cgroups.levels.iter().enumerate() {
-        bounds.extend(level_bounds(reading, at, level));
-    }
-    let unlimited = !cgroups.levels.iter().any(Level::is_limited) && query.limit_bytes == 0;
-    let slurm_bytes =
-        reading.slurm_bytes.filter(|slurm| query.limit_bytes == 0 || *slurm < query.limit_bytes);
-    bounds.extend(slurm_bytes.map(|limit| slurm_bound(reading, limit)));
-    bounds.extend((query.limit_bytes != 0).then(|| caller_bound(reading, query.limit_bytes)));
-    bounds.extend(reading.commit.as_ref().map(commit_bound));
-    bounds.extend(reading.counters.iter().map(counter_bound));
-
-    // khugepaged charges a cgroup for a huge page while the small pages that it replaces are still held.
-    let net = |bound: &Bound, room| {
-        allocatable(room).saturating_sub(bound.cgroup.as_ref().map_or(0, |_| cgroups.huge_page_bytes))
-    };
-    let least = |of: &dyn Fn(&Bound) -> Option<u64>| bounds.iter().filter_map(of).min().unwrap_or(u64::MAX);
-    let tightest = bounds.iter().min_by_key(|b| (net(b, b.headroom_bytes), b.headroom_bytes));
-    let headroom_bytes = tightest.map_or(0, |b| net(b, b.headroom_bytes));
-    let shared = least(&|b| is_shared(b.kind).then(|| net(b, b.headroom_bytes)));
-    let cgroup = bounds.iter().filter(|b| b.cgroup.is_some()).min_by_key(|b| b.headroom_bytes);
-    let no_stat = |level: &Level| level.usage.is_some_and(|usage| usage.cache.is_none());
-    let warnings = Warnings::default()
-        .with(Warning::CgroupNotFound, cgroups.lost)
-        .with(Warning::LimitMayBeHidden, cgroups.may_hide_limit && unlimited && slurm_bytes.is_none())
-        .with(Warning::ParentUsageHidden, cgroups.levels.iter().any(|level| hidden_limit(level).is_some()))
-        .with(Warning::SlurmLimitAssumed, slurm_bytes.is_some())
-        .with(Warning::CacheUnknown, memory.available_bytes.is_none() || cgroups.levels.iter().any(no_stat));
+    let (mut tightest, mut limited_by) = ((u64::MAX, u64::MAX), Limit::Host);
+    let [mut shared, mut optimistic_bytes, mut total_bytes, mut address_space] = [u64::MAX; 4];
+    let mut cgroup: Option<Room> = None;
+    rooms(reading, query.limit_bytes, &mut |room| {
+        let net = net_bytes(reading, room, room.headroom_bytes);
+        if (net, room.headroom_bytes) < tightest {
+            (tightest, limited_by) = ((net, room.headroom_bytes), room.kind);
+        }
+        optimistic_bytes = optimistic_bytes.min(net_bytes(reading, room, room.optimistic_bytes));
+        if is_shared(room.kind) {
+            shared = shared.min(net);
+        }
+        if is_capacity(room.kind) {
+            total_bytes = total_bytes.min(room.limit_bytes);
+        }
+        if room.kind == Limit::RlimitAs {
+            address_space = net;
+        }
+        if room.level.is_some() && cgroup.is_none_or(|least| room.headroom_bytes < least.headroom_bytes) {
+            cgroup = Some(*room);
+        }
+    });
+    let (headroom_bytes, _) = tightest;
+    let share_bytes = shared.saturating_sub(query.reserve_bytes) / u64::from(query.ranks.max(1));
     HostInfo {
         headroom_bytes,
-        share_bytes: (shared.saturating_sub(query.reserve_bytes) / u64::from(query.ranks.max(1)))
-            .min(headroom_bytes),
-        optimistic_bytes: least(&|b| Some(net(b, b.optimistic_bytes))),
-        total_bytes: least(&|b| is_capacity(b.kind).then_some(b.limit_bytes)),
-        host_total_bytes: memory.total_bytes,
-        host_available_bytes: available,
-        cgroup_limit_bytes: cgroup.map(|b| b.limit_bytes),
-        cgroup_headroom_bytes: cgroup.map(|b| b.headroom_bytes),
-        cgroup_usage_bytes: cgroup.map(|b| b.usage_bytes),
-        cgroup_reclaimable_bytes: cgroup.map(|b| b.reclaimable_bytes),
-        limited_by: tightest.map_or(Limit::Host, |bound| bound.kind),
-        warnings,
-        unlimited_cgroups: cgroups
-            .levels
-            .iter()
-            .filter(|l| !l.is_limited())
-            .map(|l| l.name.clone())
-            .collect(),
-        bounds,
+        share_bytes: share_bytes.min(headroom_bytes),
+        optimistic_bytes,
+        total_bytes,
+        host_total_bytes: reading.memory.total_bytes,
+        host_available_bytes: available_bytes(&reading.memory),
+        cgroup_limit_bytes: cgroup.map(|room| room.limit_bytes),
+        cgroup_headroom_bytes: cgroup.map(|room| room.headroom_bytes),
+        cgroup_usage_bytes: cgroup.map(|room| room.usage_bytes),
+        cgroup_reclaimable_bytes: cgroup.map(|room| room.reclaimable_bytes),
+        huge_page_headroom_bytes: huge_page_headroom_bytes(reading, cgroup.as_ref(), address_space),
+        limited_by,
+        warnings: warnings(reading, query.limit_bytes),
+        bounds: Vec::new(),
+        unlimited_cgroups: Vec::new(),
     }
 }
 
+/// The figures, and the bounds that they come from.
+pub(super) fn explain(reading: &Reading, query: &HostQuery) -> HostInfo {
+    let levels = reading.cgroups.levels;
+    let mut info = decide(reading, query);
+    rooms(reading, query.limit_bytes, &mut |room| {
+        let others_mapped = room.cache.mapped_bytes.saturating_sub(reading.own_mapped_bytes);
+        info.bounds.push(Bound {
+            kind: room.kind,
+            cgroup: room.level.and_then(|at| levels.get(at)).map(name),
+            limit_bytes: room.limit_bytes,
+            usage_bytes: room.usage_bytes,
+            reclaimable_bytes: room.reclaimable_bytes,
+            mapped_by_others_bytes: others_mapped.min(room.reclaimable_bytes),
+            headroom_bytes: room.headroom_bytes,
+            optimistic_bytes: room.optimistic_bytes,
+            withheld: room.withheld().filter(|(_, bytes)| *bytes != 0).collect(),
+        });
+    });
+    info.unlimited_cgroups = levels.iter().filter(|level| !level.is_limited()).map(name).collect();
+    info
+}
+
+/// The headroom if no cgroup, Slurm job or caller set a limit.
+pub(super) fn uncapped_bytes(reading: &Reading) -> u64 {
+    let mut least = u64::MAX;
+    rooms(reading, 0, &mut |room| {
+        if room.level.is_none() && room.kind != Limit::Slurm {
+            least = least.min(net_bytes(reading, room, room.headroom_bytes));
+        }
+    });
+    least
+}
+
+pub(super) fn warnings(reading: &Reading, limit_bytes: u64) -> Warnings {
+    let Reading { memory, cgroups, .. } = reading;
+    let uses_slurm = slurm_bytes(reading, limit_bytes).is_some();
+    let is_unlimited = !cgroups.levels.iter().any(Level::is_limited) && limit_bytes == 0 && !uses_slurm;
+    let no_stat = |level: &Level| level.usage.is_some_and(|usage| usage.cache.is_none());
+    Warnings::default()
+        .with(Warning::CgroupNotFound, cgroups.lost)
+        .with(Warning::LimitMayBeHidden, cgroups.may_hide_limit && is_unlimited)
+        .with(Warning::ParentUsageHidden, cgroups.levels.iter().any(|level| hidden_limit(level).is_some()))
+        .with(Warning::SlurmLimitAssumed, uses_slurm)
+        .with(Warning::CacheUnknown, memory.available_bytes.is_none() || cgroups.levels.iter().any(no_stat))
+}
+
 /// Page tables take 8 bytes for each 4 KiB, and the kernel charges in batches.
-fn allocatable(room_bytes: u64) -> u64 {
-    (room_bytes - room_bytes / 512).saturating_sub(1 << 20)
+fn net_bytes(reading: &Reading, room: &Room, bytes: u64) -> u64 {
+    // khugepaged charges a cgroup for a huge page while the small pages that it replaces are still held.
+    let collapsing = if room.level.is_some() { reading.cgroups.huge_page_bytes } else { 0 };
+    (bytes - bytes / 512).saturating_sub(1 << 20).saturating_sub(collapsing)
+}
+
+fn huge_page_headroom_bytes(reading: &Reading, cgroup: Option<&Room>, address_space: u64) -> Option<u64> {
+    let pool = reading.huge_pages?;
+    // Reservations belong to no node, so any of them may be served from ours.
+    let free_pages = pool.free_pages.min(reading.nodes.free_huge_pages.unwrap_or(u64::MAX));
+    let pool_bytes = free_pages.saturating_sub(pool.reserved_pages).saturating_mul(pool.page_bytes);
+    let charged = cgroup.filter(|_| pool.are_charged_as_memory);
+    let charged_bytes = charged.map(|room| net_bytes(reading, room, room.headroom_bytes));
+    let limits = [pool.cgroup_room_bytes, charged_bytes, Some(address_space)];
+    let bytes = limits.into_iter().flatten().fold(pool_bytes, u64::min);
+    Some(bytes - bytes.checked_rem(pool.page_bytes)?)
+}
+
+fn name(level: &Level) -> String {
+    if level.path.is_empty() { "/".into() } else { printable(&String::from_utf8_lossy(level.path)) }
 }
 
 fn is_shared(kind: Limit) -> bool {
@@ -81,175 +128,11 @@ fn is_capacity(kind: Limit) -> bool {
     matches!(kind, Limit::Host | Limit::Cgroup | Limit::CgroupHigh | Limit::Caller | Limit::Slurm)
 }
 
-/// lxcfs has shown MemAvailable above MemTotal.
-fn available_bytes(memory: &Memory) -> u64 {
-    memory.available_bytes.unwrap_or(memory.free_bytes).min(memory.total_bytes)
-}
-
-fn free_and_reclaimable_bytes(memory: &Memory) -> u64 {
-    memory.free_bytes.saturating_add(memory.cache.listed_bytes).saturating_add(memory.cache.slab_bytes)
-}
-
-fn host_bound(reading: &Reading, protected: u64) -> Bound {
-    let available = available_bytes(&reading.memory).saturating_sub(protected);
-    physical_bound(Limit::Host, &reading.memory, available, protected, ("ZFS ARC", reading.arc_bytes))
-}
-
-fn numa_bound(reading: &Reading, protected: u64) -> Option<Bound> {
-    // A process bound to movable nodes alone has asked for them.
-    let has_normal = reading.nodes.iter().any(|node| !node.movable_only);
-    let usable = |node: &&Node| !(has_normal && node.movable_only);
-    let memory = reading.nodes.iter().filter(usable).map(|node| node.memory).reduce(merge)?;
-    let movable = reading.nodes.iter().filter(|node| !usable(node));
-    let movable = movable.map(|node| free_and_reclaimable_bytes(&node.memory)).fold(0, u64::saturating_add);
-    // Nodes do not show the kernel's watermarks, so the whole machine's come off.
-    let host = &reading.memory;
-    let watermarks = free_and_reclaimable_bytes(host).saturating_sub(available_bytes(host));
-    let available = free_and_reclaimable_bytes(&memory).min(memory.total_bytes);
-    let available = available.saturating_sub(watermarks).saturating_sub(protected);
-    let mut bound =
-        physical_bound(Limit::Numa, &memory, available, protected, ("movable-only nodes", movable));
-    bound.optimistic_bytes = available.saturating_add(movable).saturating_add(reading.arc_bytes);
-    Some(bound)
-}
-
-fn merge(a: Memory, b: Memory) -> Memory {
-    Memory {
-        total_bytes: a.total_bytes.saturating_add(b.total_bytes),
-        free_bytes: a.free_bytes.saturating_add(b.free_bytes),
-        available_bytes: None,
-        cache: Cache {
-            listed_bytes: a.cache.listed_bytes.saturating_add(b.cache.listed_bytes),
-            file_bytes: Some(a.cache.page_cache_bytes().saturating_add(b.cache.page_cache_bytes())),
-            dirty_bytes: a.cache.dirty_bytes.saturating_add(b.cache.dirty_bytes),
-            slab_bytes: a.cache.slab_bytes.saturating_add(b.cache.slab_bytes),
-        },
-    }
-}
-
-/// `available` counts dirty and lazily freed pages, as MemAvailable does, and leaves out `hope`.
-fn physical_bound(
-    kind: Limit,
-    memory: &Memory,
-    available: u64,
-    protected: u64,
-    hope: (&'static str, u64),
-) -> Bound {
-    let (dirty, lazy) = (memory.cache.dirty_bytes, memory.cache.lazy_bytes());
-    let room = available.saturating_sub(dirty).saturating_sub(lazy);
-    let free = memory.free_bytes.min(room);
-    Bound {
-        kind,
-        cgroup: None,
-        limit_bytes: memory.total_bytes,
-        usage_bytes: memory.total_bytes.saturating_sub(free),
-        reclaimable_bytes: room - free,
-        headroom_bytes: room,
-        optimistic_bytes: available.saturating_add(hope.1).min(memory.total_bytes),
-        withheld: nonzero([(DIRTY, dirty), (LAZY, lazy), (PROTECTED, protected), hope]),
-    }
-}
-
-fn hidden_limit(level: &Level) -> Option<u64> {
-    level.inherited_bytes.filter(|inherited| level.max_bytes.is_none_or(|own| *inherited < own))
-}
-
-fn level_bounds(reading: &Reading, at: usize, level: &Level) -> impl Iterator<Item = Bound> {
-    let usage = level.usage.unwrap_or_default();
-    let hard = hidden_limit(level).or(level.max_bytes);
-    let limit = match level.high_bytes {
-        Some(high) if hard.is_none_or(|hard| high < hard) => Some((Limit::CgroupHigh, high)),
-        _ => hard.map(|hard| (Limit::Cgroup, hard)),
-    };
-    let memory = limit.map(|(kind, limit)| cgroup_bound(reading, at, kind, limit, usage));
-    let memsw = level.memsw.map(|memsw| {
-        cgroup_bound(reading, at, memsw.kind, memsw.limit_bytes, Usage { bytes: memsw.usage_bytes, ..usage })
-    });
-    memory.into_iter().chain(memsw)
-}
-
-fn cgroup_bound(reading: &Reading, at: usize, kind: Limit, limit_bytes: u64, usage: Usage) -> Bound {
-    let levels = reading.cgroups.levels.get(at..).unwrap_or_default();
-    let cache = usage.cache.unwrap_or_default();
-    // The files are not read at one instant, so the cache can exceed the usage.
-    let room = |credit: u64| limit_bytes.saturating_sub(usage.bytes.saturating_sub(credit));
-    let clean = cache.clean_bytes().saturating_sub(reading.cgroups.stat_lag_bytes);
-    let protected = shielded_bytes(levels, room(clean)).min(cache.page_cache_bytes());
-    let credit = clean.saturating_sub(protected).min(usage.bytes);
-    Bound {
-        kind,
-        cgroup: levels.first().map(|level| level.name.clone()),
-        limit_bytes,
-        usage_bytes: usage.bytes,
-        reclaimable_bytes: credit,
-        headroom_bytes: room(credit),
-        optimistic_bytes: room((cache.listed_bytes - protected).saturating_add(cache.slab_bytes)),
-        withheld: nonzero([
-            (DIRTY, cache.dirty_bytes),
-            (LAZY, cache.lazy_bytes()),
-            (PROTECTED, protected),
-            ("reclaimable slab", cache.slab_bytes),
-        ]),
-    }
-}
-
-fn caller_bound(reading: &Reading, limit_bytes: u64) -> Bound {
-    let Reading { memory, cgroups, .. } = reading;
-    let machine =
-        Usage { bytes: memory.total_bytes.saturating_sub(memory.free_bytes), cache: Some(memory.cache) };
-    let outermost = cgroups.levels.first().and_then(|level| level.usage);
-    match outermost.or(cgroups.starts_at_root.then_some(machine)) {
-        Some(usage) => cgroup_bound(reading, 0, Limit::Caller, limit_bytes, usage),
-        None => process_bound(reading, Limit::Caller, limit_bytes),
-    }
-}
-
-/// Only the job's own group or a container's is known to hold nothing but this job.
-fn slurm_bound(reading: &Reading, limit_bytes: u64) -> Bound {
-    let levels = &reading.cgroups.levels;
-    let is_job = |level: &Level| level.name.rsplit('/').next().is_some_and(|name| name.starts_with("job_"));
-    let at = levels.iter().position(is_job).or((!reading.cgroups.starts_at_root).then_some(0));
-    match at.and_then(|at| Some((at, levels.get(at)?.usage?))) {
-        Some((at, usage)) => cgroup_bound(reading, at, Limit::Slurm, limit_bytes, usage),
-        None => process_bound(reading, Limit::Slurm, limit_bytes),
-    }
-}
-
-fn process_bound(reading: &Reading, kind: Limit, limit_bytes: u64) -> Bound {
-    counter_bound(&Counter { kind, limit_bytes, usage_bytes: reading.process_bytes })
-}
-
-/// The kernel keeps back a thirty-second of the process's final size, up to the user reserve.
-fn commit_bound(commit: &Commit) -> Bound {
-    let usage = commit.committed_bytes.saturating_add(commit.admin_reserve_bytes);
-    let room = commit.limit_bytes.saturating_sub(usage);
-    let kept = (commit.address_space_bytes.saturating_add(room) / 32).min(commit.user_reserve_bytes);
-    let usage_bytes = usage.saturating_add(kept);
-    counter_bound(&Counter { kind: Limit::Commit, limit_bytes: commit.limit_bytes, usage_bytes })
-}
-
-fn counter_bound(&Counter { kind, limit_bytes, usage_bytes }: &Counter) -> Bound {
-    let room = limit_bytes.saturating_sub(usage_bytes);
-    Bound {
-        kind,
-        cgroup: None,
-        limit_bytes,
-        usage_bytes,
-        reclaimable_bytes: 0,
-        headroom_bytes: room,
-        optimistic_bytes: room,
-        withheld: Vec::new(),
-    }
-}
-
-fn nonzero(items: [(&'static str, u64); 4]) -> Vec<(&'static str, u64)> {
-    items.into_iter().filter(|(_, bytes)| *bytes != 0).collect()
-}
-
 /// Windows readings, as data: Wine reports every job limit as zero.
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::host::reading::{Commit, Counter, Memory};
 
     const GIB: u64 = 1 << 30;
 

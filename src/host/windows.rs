@@ -2,23 +2,27 @@
 
 use std::ptr::null_mut;
 
+use arrayvec::ArrayVec;
 use windows_sys::Win32::System::JobObjects::{
     IsProcessInJob, JOB_OBJECT_LIMIT_JOB_MEMORY, JOB_OBJECT_LIMIT_PROCESS_MEMORY,
     JOBOBJECT_EXTENDED_LIMIT_INFORMATION, JOBOBJECTINFOCLASS, JobObjectExtendedLimitInformation,
     QueryInformationJobObject,
 };
-use windows_sys::Win32::System::ProcessStatus::{K32GetProcessMemoryInfo, PROCESS_MEMORY_COUNTERS};
+use windows_sys::Win32::System::ProcessStatus::{
+    K32GetPerformanceInfo, K32GetProcessMemoryInfo, PERFORMANCE_INFORMATION, PROCESS_MEMORY_COUNTERS,
+};
 use windows_sys::Win32::System::SystemInformation::{GlobalMemoryStatusEx, MEMORYSTATUSEX};
 use windows_sys::Win32::System::Threading::GetCurrentProcess;
 
 use super::Limit;
 use super::reading::{Commit, Counter, Memory, Reading};
 use crate::error::{Error, Result};
+use crate::text::os_error;
 
 /// Gives the job's current and peak commit. The SDK has no name for it.
 const JOB_MEMORY_USAGE: JOBOBJECTINFOCLASS = 28;
 
-pub(super) fn read() -> Result<Reading> {
+pub(super) fn read() -> Result<Reading<'static>> {
     let mut status = MEMORYSTATUSEX { dwLength: size_of::<MEMORYSTATUSEX>() as u32, ..Default::default() };
     // SAFETY: `status` is writable and carries its size.
     check("GlobalMemoryStatusEx", unsafe { GlobalMemoryStatusEx(&mut status) })?;
@@ -29,6 +33,21 @@ pub(super) fn read() -> Result<Reading> {
         K32GetProcessMemoryInfo(GetCurrentProcess(), &mut process, size)
     })?;
     let process_bytes = process.PagefileUsage as u64;
+    let mut counters = job_limits(process_bytes)?;
+    // Despite their names these two are commit, not swap.
+    let (commit_limit, commit_left) = (status.ullTotalPageFile, status.ullAvailPageFile);
+    let commit = match counters.iter_mut().find(|counter| counter.kind == Limit::JobProcess) {
+        // Windows caps both by the process's own limit, which ranks do not share.
+        Some(own) => {
+            own.limit_bytes = own.limit_bytes.min(commit_limit);
+            system_commit()?
+        }
+        None => Commit {
+            limit_bytes: commit_limit,
+            committed_bytes: commit_limit.saturating_sub(commit_left),
+            ..Commit::default()
+        },
+    };
     Ok(Reading {
         memory: Memory {
             total_bytes: status.ullTotalPhys,
@@ -36,23 +55,31 @@ pub(super) fn read() -> Result<Reading> {
             available_bytes: Some(status.ullAvailPhys),
             ..Memory::default()
         },
-        // Despite their names these two are commit, not swap.
-        commit: Some(Commit {
-            limit_bytes: status.ullTotalPageFile,
-            committed_bytes: status.ullTotalPageFile.saturating_sub(status.ullAvailPageFile),
-            ..Commit::default()
-        }),
-        counters: job_limits(process_bytes)?,
+        commit: Some(commit),
+        counters,
         process_bytes,
         ..Reading::default()
     })
 }
 
-fn job_limits(process_bytes: u64) -> Result<Vec<Counter>> {
+fn system_commit() -> Result<Commit> {
+    let mut system = PERFORMANCE_INFORMATION::default();
+    let size = size_of_val(&system) as u32;
+    // SAFETY: `system` is writable for `size` bytes.
+    check("GetPerformanceInfo", unsafe { K32GetPerformanceInfo(&mut system, size) })?;
+    let bytes = |pages: usize| pages.saturating_mul(system.PageSize) as u64;
+    Ok(Commit {
+        limit_bytes: bytes(system.CommitLimit),
+        committed_bytes: bytes(system.CommitTotal),
+        ..Commit::default()
+    })
+}
+
+fn job_limits(process_bytes: u64) -> Result<ArrayVec<Counter, 2>> {
     let mut in_job = 0;
     // SAFETY: `in_job` is writable; a null job means any.
     check("IsProcessInJob", unsafe { IsProcessInJob(GetCurrentProcess(), null_mut(), &mut in_job) })?;
-    let mut counters = Vec::new();
+    let mut counters = ArrayVec::new();
     if in_job == 0 {
         return Ok(counters);
     }
@@ -80,8 +107,9 @@ fn query_job<T: Default>(class: JOBOBJECTINFOCLASS) -> Result<T> {
 }
 
 fn check(call: &str, succeeded: i32) -> Result<()> {
+    let cause = std::io::Error::last_os_error();
     match succeeded {
-        0 => Err(Error::unreadable(format!("{call}: {}", std::io::Error::last_os_error()))),
+        0 => Err(Error::unreadable(format_args!("{call}: {}", os_error(&cause)))),
         _ => Ok(()),
     }
 }

@@ -1,26 +1,27 @@
 //! The kernel's files, read from the live machine or from a folder, and recorded for a capture.
 
-use std::borrow::Cow;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use once_cell::race::OnceBool;
 
+use super::disk::{self, Folder, Names};
+use super::held::Held;
+use super::path::{FullPath, Located, Place};
+use super::records::{Failure, Form, MOST_FILE_BYTES, Source, Visit, check_size};
 use crate::error::{Error, ErrorKind, Result};
-use crate::fs::{open_regular, read_at_most, too_large};
+use crate::fs::path_from_bytes;
+use crate::memory;
 use crate::text::quoted;
 
-const MOST_FILE_BYTES: u64 = 1 << 20;
-/// For files that are filtered as they stream by. The kernel's default cap is 100,000 mounts.
-const MOST_STREAMED_BYTES: u64 = 64 << 20;
 const MOST_ENTRIES: usize = 16_384;
 
 pub(crate) const FORMAT_FILE: &str = "/membudget-capture";
 pub(crate) const FORMAT_VERSION: u64 = 1;
-pub(crate) const ENVIRON: &str = "/proc/self/environ";
 
 /// What was read, by absolute path. `None` is a folder.
 pub(crate) type Record = BTreeMap<PathBuf, Option<Vec<u8>>>;
@@ -28,22 +29,46 @@ pub(crate) type Record = BTreeMap<PathBuf, Option<Vec<u8>>>;
 pub(crate) struct Files<'a> {
     root: Option<&'a Path>,
     record: Option<RefCell<Record>>,
+    held: Option<&'a RefCell<Held>>,
+}
+
+pub(crate) enum Found<T = ()> {
+    Read(T),
+    Absent,
+    /// Only of a [minor](Form::minor) file.
+    Refused,
+}
+
+impl<T> Found<T> {
+    pub fn read(self) -> Option<T> {
+        match self {
+            Self::Read(value) => Some(value),
+            Self::Absent | Self::Refused => None,
+        }
+    }
+
+    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Found<U> {
+        match self {
+            Self::Read(value) => Found::Read(change(value)),
+            Self::Absent => Found::Absent,
+            Self::Refused => Found::Refused,
+        }
+    }
 }
 
 impl<'a> Files<'a> {
     pub fn new(root: Option<&'a Path>) -> Result<Self> {
-        let files = Self { root, record: None };
+        let files = Self { root, record: None, held: None };
         match root {
             None if cfg!(any(target_os = "linux", windows)) => {}
             None => return Err(Error::unsupported("memory is probed on Linux and Windows only")),
-            Some(root) if !root.is_dir() => {
-                return Err(Error::new(ErrorKind::InvalidArgument, "the root is not a folder").in_file(root));
+            Some(root) if root.as_os_str().is_empty() || !files.status(&"").is_ok_and(|is| is.is_folder) => {
+                return Err(Error::invalid("the root is not a folder").in_file(root));
             }
             Some(_) => {
                 if let Some(version) = files.number(FORMAT_FILE)?.filter(|found| *found > FORMAT_VERSION) {
-                    return Err(Error::unsupported(format!(
-                        "capture format {version} needs a later membudget"
-                    )));
+                    let message = "capture format {} needs a later membudget";
+                    return Err(Error::with(ErrorKind::Unsupported, message, [version.into()]));
                 }
             }
         }
@@ -51,7 +76,12 @@ impl<'a> Files<'a> {
     }
 
     pub fn recording() -> Self {
-        Self { root: None, record: Some(RefCell::default()) }
+        Self { root: None, record: Some(RefCell::default()), held: None }
+    }
+
+    /// Keeps live files open in `held`. A replayed file may be replaced, so it is opened each time.
+    pub fn holding(self, held: &'a RefCell<Held>) -> Self {
+        Self { held: self.is_direct().then_some(held), ..self }
     }
 
     pub fn into_record(self) -> Record {
@@ -67,180 +97,269 @@ impl<'a> Files<'a> {
         self.root.is_some()
     }
 
+    pub fn is_recording(&self) -> bool {
+        self.record.is_some()
+    }
+
     /// Once the main thread has exited, `/proc/self` describes a zombie with no mounts and no memory.
-    pub fn own(&self, name: &str) -> String {
+    pub fn own(&self, name: &'static str) -> Place<'static> {
         static HAS_THREADS: OnceBool = OnceBool::new();
         let by_thread = self.is_direct() && HAS_THREADS.get_or_init(|| self.exists("/proc/thread-self"));
-        [if by_thread { "/proc/thread-self/" } else { "/proc/self/" }, name].concat()
+        Place::Below(if by_thread { b"/proc/thread-self" } else { b"/proc/self" }, name.as_bytes())
     }
 
-    /// Parses a text file. `None` means that it is absent; any other failure is an error.
-    pub fn parse<T>(
+    /// Gives each record of a file to `visit`.
+    pub fn scan(&self, path: &dyn Located, form: Form, buffer: &mut [u8], visit: Visit) -> Result<Found> {
+        let mut kept = Vec::new();
+        let mut visit_and_keep = |record: &[u8]| {
+            let is_used = visit(record);
+            if self.is_recording() && !(form.is_filtered && is_used == Ok(false)) {
+                kept.extend_from_slice(record);
+            }
+            is_used
+        };
+        let result = self.with_file(path, form, &mut |file| {
+            Source::new(file, form, !self.is_replay()).each_record(buffer, &mut visit_and_keep)
+        });
+        if !matches!(result, Err(Failure::System(_))) {
+            self.keep_at(path, &kept);
+        }
+        self.found(path, form, result)
+    }
+
+    /// Parses a file that holds one short value.
+    pub fn value<T>(&self, path: impl Located, form: Form, parse: fn(&str) -> Result<T>) -> Result<Found<T>> {
+        let mut value = None;
+        let found = self.scan(&path, Form { end: 0, ..form }, &mut [0; 256], &mut |text| {
+            value = Some(parse(text_of(text))?);
+            Ok(true)
+        })?;
+        match (found, value) {
+            (Found::Read(()), Some(value)) => Ok(Found::Read(value)),
+            (Found::Read(()), None) => parse("").map(Found::Read).map_err(|error| self.blame(path, error)),
+            (Found::Absent, _) => Ok(Found::Absent),
+            (Found::Refused, _) => Ok(Found::Refused),
+        }
+    }
+
+    /// `None` means that the file is absent; any other failure is an error.
+    pub fn number(&self, path: impl Located) -> Result<Option<u64>> {
+        Ok(self.value(path, Form::TEXT, number)?.read())
+    }
+
+    /// Parses a text file whole, on the heap. `None` means that it is absent.
+    pub fn parse<T>(&self, path: impl Located, parse: impl FnOnce(&str) -> Result<T>) -> Result<Option<T>> {
+        self.parse_bytes(path, |bytes| parse(&encoding_rs::UTF_8.decode(bytes).0))
+    }
+
+    pub fn parse_bytes<T>(
         &self,
-        path: impl AsRef<Path>,
-        parse: impl FnOnce(&str) -> Result<T>,
+        path: impl Located,
+        parse: impl FnOnce(&[u8]) -> Result<T>,
     ) -> Result<Option<T>> {
-        self.parse_bytes(path.as_ref(), |bytes| parse(&encoding_rs::UTF_8.decode(bytes).0))
-    }
-
-    pub fn parse_bytes<T>(&self, path: &Path, parse: impl FnOnce(&[u8]) -> Result<T>) -> Result<Option<T>> {
-        let mut page = [0; 4096];
-        let bytes = self.open(path).and_then(|file| self.read_whole(file, &mut page));
-        let Some(bytes) = self.present(path, bytes)? else { return Ok(None) };
-        self.keep(path, &bytes);
+        let mut bytes = Vec::new();
+        let result = self.with_file(&path, Form::TEXT, &mut |file| read_whole(file, &mut bytes));
+        let Found::Read(()) = self.found(&path, Form::TEXT, result)? else { return Ok(None) };
+        self.keep_at(&path, &bytes);
         parse(&bytes).map(Some).map_err(|error| self.blame(path, error))
     }
 
-    /// The kernel writes these files in one piece, so a short read is the whole and saves a call.
-    fn read_whole<'p>(&self, mut file: File, page: &'p mut [u8]) -> io::Result<Cow<'p, [u8]>> {
-        // An error is left to the full read, which tries again after a signal.
-        let length = if self.is_direct() { file.read(page).unwrap_or(0) } else { 0 };
-        let start = page.get(..length).unwrap_or_default();
-        if (1..page.len()).contains(&length) {
-            return Ok(start.into());
-        }
-        read_at_most(start.chain(file), MOST_FILE_BYTES).map(Into::into)
-    }
-
-    pub fn number(&self, path: impl AsRef<Path>) -> Result<Option<u64>> {
-        self.parse(path, number)
-    }
-
-    /// The records that pass `wanted`, each ended by `end`. No other reaches a capture.
-    pub fn records(&self, path: &str, end: u8, wanted: impl Fn(&[u8]) -> bool) -> Result<Option<Vec<u8>>> {
-        let path = Path::new(path);
-        let kept = self.present(path, self.open(path).and_then(|file| filter(file, end, wanted)))?;
-        Ok(kept.inspect(|kept| self.keep(path, kept)))
-    }
-
-    /// The lines of a text file that start with one of `starts`.
-    pub fn lines(&self, path: &str, starts: &[&str]) -> Result<String> {
-        let wanted = |line: &[u8]| starts.iter().any(|start| line.starts_with(start.as_bytes()));
-        Ok(String::from_utf8_lossy(&self.records(path, b'\n', wanted)?.unwrap_or_default()).into_owned())
-    }
-
-    /// A variable of the process: this one, or the captured one.
-    pub fn variable(&self, name: &str) -> Result<Option<String>> {
-        if self.is_replay() {
-            let prefix = format!("{name}=");
-            let found = self.records(ENVIRON, 0, |entry| entry.starts_with(prefix.as_bytes()))?;
-            let found = String::from_utf8_lossy(found.as_deref().unwrap_or_default()).into_owned();
-            return Ok(found.split('\0').find_map(|entry| entry.strip_prefix(&prefix)).map(str::to_owned));
-        }
-        let value = std::env::var_os(name).map(|value| value.to_string_lossy().into_owned());
-        if let (Some(record), Some(value)) = (&self.record, &value) {
-            let mut record = record.borrow_mut();
-            let environ = record.entry(ENVIRON.into()).or_default().get_or_insert_default();
-            environ.extend(format!("{name}={value}\0").bytes());
-        }
-        Ok(value)
-    }
-
     /// Whether the path exists. A capture keeps that fact and no content.
-    pub fn exists(&self, path: impl AsRef<Path>) -> bool {
-        let path = path.as_ref();
-        let Ok(metadata) = self.locate(path).metadata() else { return false };
+    pub fn exists(&self, path: impl Located) -> bool {
+        let Ok(status) = self.status(&path) else { return false };
         if let Some(record) = &self.record {
-            record.borrow_mut().entry(path.into()).or_insert((!metadata.is_dir()).then(Vec::new));
+            record.borrow_mut().entry(owned(&path)).or_insert((!status.is_folder).then(Vec::new));
         }
         true
     }
 
     /// Whether the link count shows a cgroup to have at most so many children, which saves listing it.
-    pub fn has_at_most(&self, cgroup: &Path, children: u64) -> bool {
-        #[cfg(unix)]
-        let links =
-            |path: &Path| path.metadata().map(|found| std::os::unix::fs::MetadataExt::nlink(&found)).ok();
-        #[cfg(not(unix))]
-        let links = |_: &Path| None;
-        self.is_direct() && links(cgroup) == Some(2 + children)
+    pub fn has_at_most(&self, cgroup: Place, children: u64) -> bool {
+        let mut links = None;
+        if self.held.is_some() {
+            let _ = self.with_folder(&cgroup, &mut |folder| {
+                links = folder.status()?.links;
+                Ok(())
+            });
+        } else if self.is_direct() {
+            links = self.status(&cgroup).ok().and_then(|status| status.links);
+        }
+        links == Some(2 + children)
     }
 
-    pub fn is_forbidden(&self, path: &Path) -> bool {
-        self.open(path).is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
+    pub fn is_forbidden(&self, path: impl Located) -> bool {
+        matches!(self.with_file(&path, Form::TEXT, &mut |_| Ok(())), Err(Failure::System(cause)) if is_refusal(&cause))
     }
 
-    /// The folders in a folder, and links, which is how sysfs lists devices.
-    pub fn folders(&self, path: impl AsRef<Path>) -> Result<Vec<PathBuf>> {
-        let path = path.as_ref();
-        let list = || {
-            let mut found = Vec::new();
-            for entry in self.locate(path).read_dir()? {
-                let entry = entry?;
-                if entry.file_type().is_ok_and(|kind| !kind.is_file()) {
-                    found.push(path.join(entry.file_name()));
+    /// Names the folders in a folder, and links, which is how sysfs lists devices. The folder is closed
+    /// while `visit` runs, so one free descriptor is enough.
+    pub fn each_folder(&self, path: &dyn Located, visit: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        let (mut next, mut count) = (Some(0), 0);
+        while let Some(position) = next.take() {
+            let mut names = Names::new();
+            let result = self.with_folder(path, &mut |mut folder| {
+                names.clear();
+                next = folder.list(position, &mut names)?;
+                Ok(())
+            });
+            self.found(path, Form::TEXT, result)?;
+            for name in names.split(|byte| *byte == 0).filter(|name| !name.is_empty()) {
+                count += 1;
+                if count > MOST_ENTRIES {
+                    let cause =
+                        Error::unreadable(format_args!("more than the limit of {MOST_ENTRIES} subfolders"));
+                    return Err(self.blame_at(path, cause));
                 }
-                if found.len() > MOST_ENTRIES {
-                    return Err(io::Error::other(format!(
-                        "more than the limit of {MOST_ENTRIES} subfolders"
-                    )));
-                }
+                visit(name)?;
             }
-            Ok(found)
-        };
-        Ok(self.present(path, list())?.unwrap_or_default())
+        }
+        Ok(())
+    }
+
+    /// As `each_folder`, on the heap.
+    pub fn folders(&self, path: impl AsRef<Path>) -> Result<Vec<PathBuf>> {
+        let (path, mut found) = (path.as_ref(), Vec::new());
+        self.each_folder(&path, &mut |name| {
+            memory::check()?;
+            memory::push(&mut found, path.join(path_from_bytes(name)))
+        })?;
+        Ok(found)
     }
 
     /// Puts content in a capture. Readers use it for what they learn from a system call.
-    pub fn keep(&self, path: impl AsRef<Path>, bytes: &[u8]) {
+    pub fn keep(&self, path: impl Located, bytes: &[u8]) {
+        self.keep_at(&path, bytes);
+    }
+
+    /// As `keep`, after what is there.
+    pub(super) fn keep_more(&self, path: &str, bytes: &[u8]) {
         if let Some(record) = &self.record {
-            record.borrow_mut().insert(path.as_ref().into(), Some(bytes.into()));
+            record.borrow_mut().entry(path.into()).or_default().get_or_insert_default().extend(bytes);
         }
     }
 
     /// Takes a file that had no bearing on the answer out of a capture.
-    pub fn forget(&self, path: &Path) {
+    pub fn forget(&self, path: Place) {
         if let Some(record) = &self.record {
-            record.borrow_mut().remove(path);
+            record.borrow_mut().remove(&owned(&path));
         }
     }
 
-    pub fn blame(&self, path: impl AsRef<Path>, error: Error) -> Error {
-        error.in_file(&self.locate(path.as_ref()))
+    pub fn blame(&self, path: impl Located, error: Error) -> Error {
+        self.blame_at(&path, error)
     }
 
-    pub fn missing(&self, path: impl AsRef<Path>) -> Error {
-        self.blame(path, Error::unreadable("no such file"))
+    pub fn missing(&self, path: impl Located) -> Error {
+        self.blame_at(&path, Error::fixed(ErrorKind::Unreadable, "no such file"))
     }
 
-    fn locate<'p>(&self, path: &'p Path) -> Cow<'p, Path> {
-        match self.root {
-            Some(root) => root.join(path.strip_prefix("/").unwrap_or(path)).into(),
-            None => path.into(),
+    /// Tells a watch which search found the groups that are about to be read.
+    pub(super) fn follow(&self, controller: usize, searched: Option<Instant>) {
+        if let Some(held) = self.held {
+            held.borrow_mut().follow(controller, searched);
         }
     }
 
-    fn open(&self, path: &Path) -> io::Result<File> {
-        if self.is_direct() { File::open(path) } else { open_regular(&self.locate(path)) }
+    fn keep_at(&self, path: &dyn Located, bytes: &[u8]) {
+        if let Some(record) = &self.record {
+            record.borrow_mut().insert(owned(path), Some(bytes.into()));
+        }
     }
 
-    fn present<T>(&self, path: &Path, result: io::Result<T>) -> Result<Option<T>> {
+    fn blame_at(&self, path: &dyn Located, error: Error) -> Error {
+        self.with_path(path, |full| error.in_file(full.as_path()))
+    }
+
+    /// Never inlined, so that a caller's frame does not hold one buffer for each file that it reads.
+    #[inline(never)]
+    fn with_path<T>(&self, path: &dyn Located, work: impl FnOnce(&FullPath) -> T) -> T {
+        let mut full = FullPath::default();
+        if let Some(root) = self.root {
+            root.append_to(&mut full);
+        }
+        path.append_to(&mut full);
+        work(&full)
+    }
+
+    fn status(&self, path: &dyn Located) -> io::Result<disk::Status> {
+        self.with_path(path, disk::status)
+    }
+
+    fn with_file(
+        &self,
+        path: &dyn Located,
+        form: Form,
+        work: &mut dyn FnMut(&File) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        self.with_path(path, |full| match self.held {
+            Some(held) if form.can_be_held => held.borrow_mut().with_file(full, work),
+            // A FIFO or device in a folder that the user chose is refused before it is opened.
+            _ if !self.is_direct() && !disk::status(full)?.is_file => {
+                Err(Error::fixed(ErrorKind::Unreadable, "not a regular file").into())
+            }
+            _ => work(&disk::open(full)?),
+        })
+    }
+
+    fn with_folder(
+        &self,
+        path: &dyn Located,
+        work: &mut dyn FnMut(Folder) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        self.with_path(path, |full| match self.held {
+            _ if !self.is_direct() && !disk::status(full)?.is_folder => {
+                Err(io::Error::from(io::ErrorKind::NotADirectory).into())
+            }
+            #[cfg(target_os = "linux")]
+            Some(held) => held.borrow_mut().with_file(full, &mut |file| work(Folder(file))),
+            #[cfg(target_os = "linux")]
+            None => work(Folder(&disk::open(full)?)),
+            #[cfg(not(target_os = "linux"))]
+            _ => work(Folder(full)),
+        })
+    }
+
+    fn found(&self, path: &dyn Located, form: Form, result: Result<(), Failure>) -> Result<Found> {
         match result {
-            Ok(value) => Ok(Some(value)),
-            Err(error) if is_gone(&error) => Ok(None),
-            Err(error) => Err(self.blame(path, Error::unreadable(error))),
+            Ok(()) => Ok(Found::Read(())),
+            Err(Failure::System(cause)) if is_gone(&cause) => Ok(Found::Absent),
+            Err(Failure::System(cause)) if form.is_minor && is_refusal(&cause) => Ok(Found::Refused),
+            Err(Failure::System(cause)) => Err(self.blame_at(path, Error::io(cause))),
+            Err(Failure::Content(error)) => Err(self.blame_at(path, error)),
         }
     }
 }
 
 pub(crate) fn number(text: &str) -> Result<u64> {
     let text = text.trim();
-    text.parse().map_err(|_| Error::unreadable(format!("{} is not a whole number", quoted(text))))
+    text.parse().map_err(|_| Error::unreadable(format_args!("{} is not a whole number", quoted(text))))
 }
 
-fn filter(file: File, end: u8, wanted: impl Fn(&[u8]) -> bool) -> io::Result<Vec<u8>> {
-    let mut reader = BufReader::with_capacity(4096, file.take(MOST_STREAMED_BYTES + 1));
-    let (mut kept, mut record) = (Vec::with_capacity(256), Vec::with_capacity(256));
-    while reader.by_ref().take(MOST_FILE_BYTES + 1).read_until(end, &mut record)? != 0 {
-        if wanted(&record) {
-            kept.extend_from_slice(&record);
+/// Bytes that are not UTF-8 become text that no parser takes.
+pub(crate) fn text_of(bytes: &[u8]) -> &str {
+    str::from_utf8(bytes).unwrap_or("\u{fffd}")
+}
+
+pub(super) fn owned(path: &dyn Located) -> PathBuf {
+    let mut full = FullPath::default();
+    path.append_to(&mut full);
+    full.as_path().into()
+}
+
+fn read_whole(file: &File, bytes: &mut Vec<u8>) -> Result<(), Failure> {
+    let mut page = [0; 4096];
+    loop {
+        match disk::read_at(file, &mut page, bytes.len() as u64) {
+            Ok(0) => return Ok(()),
+            Ok(length) => {
+                memory::reserve(bytes, length)?;
+                bytes.extend(page.iter().take(length));
+                check_size(bytes.len() as u64, MOST_FILE_BYTES)?;
+            }
+            Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
+            Err(cause) => return Err(cause.into()),
         }
-        if kept.len().max(record.len()) as u64 > MOST_FILE_BYTES {
-            return Err(too_large(MOST_FILE_BYTES));
-        }
-        record.clear();
     }
-    if reader.get_ref().limit() == 0 { Err(too_large(MOST_STREAMED_BYTES)) } else { Ok(kept) }
 }
 
 /// A file of a cgroup that is being removed gives ENODEV.
@@ -250,4 +369,8 @@ fn is_gone(error: &io::Error) -> bool {
         return true;
     }
     matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+}
+
+fn is_refusal(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::PermissionDenied
 }

@@ -1,4 +1,12 @@
 //! Reads the machine's files: live, replayed from a folder, or recorded for a capture.
+//! What the host call uses here needs no heap.
 
+pub(crate) mod cgroup;
+mod disk;
+pub(crate) mod environment;
 pub(crate) mod files;
+pub(crate) mod held;
+pub(crate) mod path;
+pub(crate) mod records;
+pub(crate) mod set;
 pub(crate) mod table;

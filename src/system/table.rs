@@ -1,49 +1,59 @@
-//! The kernel's two text forms: tables of named numbers, and lists of ranges.
+//! The kernel's tables of named numbers: lines such as `key 12`, `Key: 12 kB`, `Node 0 Key: 12 kB`
+//! and kstat's `key 4 12`. Kilobytes become bytes.
 
+use super::files::{Files, Found, text_of};
+use super::path::Located;
+use super::records::Form;
 use crate::error::{Error, Result};
-use crate::system::files::{Files, number};
 use crate::text::quoted;
 
-/// Above the kernel's limits of 1,024 nodes and 8,192 CPUs.
-const MOST_LIST_ITEMS: usize = 16_384;
-
-/// Picks `keys` from lines such as `key 12`, `Key: 12 kB`, `Node 0 Key: 12 kB` and kstat's `key 4 12`.
-/// Kilobytes become bytes.
+/// Picks `keys` from a text.
 pub(crate) fn values<const N: usize>(text: &str, keys: [&str; N]) -> Result<[Option<u64>; N]> {
     let mut found = [None; N];
     for line in text.lines() {
-        let line = line.strip_prefix("Node ").and_then(|rest| rest.split_once(' ')).map_or(line, |cut| cut.1);
-        let end = line.bytes().position(|byte| matches!(byte, b':' | b' ' | b'\t'));
-        let (key, rest) = end.and_then(|end| line.split_at_checked(end)).unwrap_or((line, ""));
-        if let Some((_, slot)) = keys.iter().zip(&mut found).find(|(wanted, _)| **wanted == key) {
-            let rest = rest.trim_ascii_end();
-            let (rest, unit) = rest.strip_suffix(" kB").map_or((rest, 1), |rest| (rest, 1024));
-            let value = rest.rsplit([':', ' ', '\t']).next().and_then(|last| last.parse::<u64>().ok());
-            let value = value.and_then(|value| value.checked_mul(unit));
-            *slot = Some(value.ok_or_else(|| Error::unreadable(format!("cannot read {}", quoted(line))))?);
-        }
+        pick(line.as_bytes(), &keys, &mut found)?;
     }
     Ok(found)
 }
 
-/// `values` of a long file, of which only those lines are held. An absent file has none.
-pub(crate) fn read<const N: usize>(files: &Files, path: &str, keys: [&str; N]) -> Result<[Option<u64>; N]> {
-    values(&files.lines(path, &keys)?, keys).map_err(|error| files.blame(path, error))
+/// Picks `keys` from a file.
+pub(crate) fn read<const N: usize>(
+    files: &Files,
+    path: impl Located,
+    form: Form,
+    keys: &[&str; N],
+) -> Result<Found<[Option<u64>; N]>> {
+    let mut found = [None; N];
+    Ok(read_into(files, &path, form, keys, &mut found)?.map(|()| found))
 }
 
-/// Expands a list such as `0-3,8`.
-pub(crate) fn list(text: &str) -> Result<Vec<u64>> {
-    let mut items = Vec::new();
-    for range in text.trim().split_terminator(',') {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        items.extend((number(first)?..=number(last)?).take(MOST_LIST_ITEMS + 1));
-        if items.len() > MOST_LIST_ITEMS {
-            return Err(Error::unreadable(format!("lists more than the limit of {MOST_LIST_ITEMS} items")));
-        }
-    }
-    items.sort_unstable();
-    items.dedup();
-    Ok(items)
+#[inline(never)]
+fn read_into(
+    files: &Files,
+    path: &dyn Located,
+    form: Form,
+    keys: &[&str],
+    found: &mut [Option<u64>],
+) -> Result<Found> {
+    files.scan(path, form, &mut [0; 4096], &mut |line| pick(line, keys, found))
+}
+
+/// Whether the line has one of the keys.
+pub(crate) fn pick(line: &[u8], keys: &[&str], found: &mut [Option<u64>]) -> Result<bool> {
+    let after_node = line.strip_prefix(b"Node ").and_then(|rest| rest.splitn(2, |byte| *byte == b' ').nth(1));
+    let line = after_node.unwrap_or(line).trim_ascii_end();
+    let is_separator = |byte: &u8| matches!(byte, b':' | b' ' | b'\t');
+    let (key, rest) = line.split_at(line.iter().position(is_separator).unwrap_or(line.len()));
+    let is_key = |wanted: &[u8]| wanted.len() == key.len() && wanted.last() == key.last() && wanted == key;
+    let Some((_, slot)) = keys.iter().zip(found).find(|(wanted, _)| is_key(wanted.as_bytes())) else {
+        return Ok(false);
+    };
+    let (rest, unit) = rest.strip_suffix(b" kB").map_or((rest, 1), |rest| (rest, 1024));
+    let value = rest.rsplit(is_separator).next().and_then(|last| text_of(last).parse::<u64>().ok());
+    let value = value.and_then(|value| value.checked_mul(unit));
+    *slot =
+        Some(value.ok_or_else(|| Error::unreadable(format_args!("cannot read {}", quoted(text_of(line)))))?);
+    Ok(true)
 }
 
 pub(crate) fn sum(parts: [Option<u64>; 2]) -> u64 {

@@ -24,6 +24,7 @@ class HostInfo:
     cgroup_reclaimable_bytes: int | None
     limited_by: str
     warnings: tuple[str, ...]
+    huge_page_headroom_bytes: int | None = None
 
 
 def host_headroom(

@@ -49,6 +49,7 @@ pub fn run(args: &HostArgs, output: &mut Output) -> Result<u8, Error> {
 pub fn json(host: &HostInfo) -> Value {
     fields!(host =>
         headroom_bytes share_bytes optimistic_bytes total_bytes host_total_bytes host_available_bytes
-        cgroup_limit_bytes cgroup_headroom_bytes cgroup_usage_bytes cgroup_reclaimable_bytes;
+        cgroup_limit_bytes cgroup_headroom_bytes cgroup_usage_bytes cgroup_reclaimable_bytes
+        huge_page_headroom_bytes;
         "limited_by": host.limited_by.name(), "warnings": names(host.warnings.iter()))
 }

@@ -1,44 +1,60 @@
-//! Reads a Linux machine. Only `syscalls` needs Linux, so a capture replays on any OS.
+//! Reads a Linux machine, with no heap. Only `syscalls` needs Linux, so a capture replays on any OS.
 
 mod cgroup;
-mod discovery;
+mod huge_pages;
 mod machine;
 mod meminfo;
-mod mountinfo;
 mod numa;
 mod process;
+mod slurm;
 mod syscalls;
 
-use super::reading::{Commit, Level, Reading};
+use super::reading::{Cgroups, Commit, Extras, Level, Reading};
 use crate::error::{Error, Result};
 use crate::system::files::Files;
+use crate::system::records::Form;
 use crate::system::table;
-use machine::Machine;
+use machine::{ARC_STATS, Machine};
 
-const ARC_STATS: &str = "/proc/spl/kstat/zfs/arcstats";
-
-/// `caller_limit` asks for what the query's `limit_bytes` has to be paired with.
-pub(crate) fn read(files: &Files, caller_limit: bool) -> Result<Reading> {
+pub(super) fn read(files: &Files, extras: Extras, take: &mut dyn FnMut(&Reading)) -> Result<()> {
     let meminfo = meminfo::read(files)?;
     let machine = Machine::find(files)?;
-    let mut slurm_bytes = None;
-    let mut cgroups = cgroup::read(files, caller_limit, |levels| {
-        if !levels.iter().any(Level::is_limited) {
-            slurm_bytes = process::slurm_limit_bytes(files)?;
-        }
-        Ok(slurm_bytes.is_some())
-    })?;
-    (cgroups.stat_lag_bytes, cgroups.huge_page_bytes) = (machine.stat_lag_bytes, machine.huge_page_bytes);
-    let unpaired = caller_limit || slurm_bytes.is_some();
-    Ok(Reading {
-        memory: meminfo.memory,
-        arc_bytes: if machine.has_zfs { arc_bytes(files)? } else { 0 },
-        cgroups,
-        slurm_bytes,
-        nodes: if machine.has_several_nodes { numa::read(files)? } else { Vec::new() },
-        commit: strict_commit(files, meminfo.commit)?,
-        counters: process::rlimits(files)?,
-        process_bytes: if unpaired { process::status(files)?.private_bytes } else { 0 },
+    let slurm_bytes = std::cell::Cell::new(None);
+    let wants_all_usage = |levels: &[Level]| {
+        let is_limited = levels.iter().any(Level::is_limited);
+        slurm_bytes.set(if is_limited { None } else { slurm::limit_bytes(files)? });
+        Ok(slurm_bytes.get().is_some())
+    };
+    cgroup::read(files, extras.outermost_usage, &wants_all_usage, &mut |cgroups| {
+        let is_unpaired = extras.process_size || slurm_bytes.get().is_some();
+        let pool = meminfo.huge_pages.filter(|_| extras.huge_pages);
+        take(&Reading {
+            memory: meminfo.memory,
+            arc_bytes: if machine.has_zfs { arc_bytes(files)? } else { 0 },
+            free_cma_bytes: meminfo.free_cma_bytes,
+            swap_used_bytes: meminfo.swap_used_bytes,
+            cgroups: Cgroups {
+                stat_lag_bytes: machine.stat_lag_bytes,
+                huge_page_bytes: machine.huge_page_bytes,
+                ..cgroups
+            },
+            slurm_bytes: slurm_bytes.get(),
+            nodes: if machine.has_several_nodes {
+                numa::read(files, extras.address)?
+            } else {
+                Default::default()
+            },
+            commit: strict_commit(files, meminfo.commit)?,
+            counters: process::rlimits(files)?,
+            huge_pages: pool.and_then(|pool| huge_pages::with_limits(files, pool)),
+            process_bytes: if is_unpaired { process::status(files)?.private_bytes } else { 0 },
+            own_mapped_bytes: if extras.own_mappings {
+                process::mapped_bytes(files, machine.page_bytes)
+            } else {
+                0
+            },
+        });
+        Ok(())
     })
 }
 
@@ -59,8 +75,8 @@ fn strict_commit(files: &Files, counters: Option<(u64, u64)>) -> Result<Option<C
 }
 
 fn arc_bytes(files: &Files) -> Result<u64> {
-    Ok(match table::read(files, ARC_STATS, ["size", "c_min"])? {
-        [Some(size), Some(floor)] => size.saturating_sub(floor),
+    Ok(match table::read(files, ARC_STATS, Form::STREAMED.minor(), &["size", "c_min"])?.read() {
+        Some([Some(size), Some(floor)]) => size.saturating_sub(floor),
         _ => 0,
     })
 }

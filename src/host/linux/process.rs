@@ -1,14 +1,15 @@
-//! What belongs to the process itself: its size, rlimits and variables.
+//! What belongs to the process itself: its size, rlimits and cpuset.
 
-use super::syscalls;
+use arrayvec::ArrayVec;
+
+use super::syscalls::{self, Rlimit};
 use crate::error::{Error, Result};
 use crate::host::Limit;
 use crate::host::reading::Counter;
-use crate::system::files::{Files, number};
+use crate::system::files::{Files, number, text_of};
+use crate::system::records::Form;
+use crate::system::set::Set;
 use crate::system::table;
-
-const STATUS: &str = "/proc/self/status";
-const LIMITS: &str = "/proc/self/limits";
 
 pub(super) struct Status {
     pub address_space_bytes: u64,
@@ -16,37 +17,50 @@ pub(super) struct Status {
     pub private_bytes: u64,
 }
 
-/// Soft and hard; `None` is unlimited.
-pub(super) type Rlimit = [Option<u64>; 2];
-
 pub(super) fn status(files: &Files) -> Result<Status> {
-    match table::values(&status_lines(files)?, ["VmSize", "VmData", "RssAnon"]) {
-        Ok([Some(address_space_bytes), Some(data_bytes), private]) => {
+    match scan_status(files, &mut |_| Ok(()))? {
+        [Some(address_space_bytes), Some(data_bytes), private] => {
             Ok(Status { address_space_bytes, data_bytes, private_bytes: private.unwrap_or(data_bytes) })
         }
-        Ok(_) => Err(files.blame(STATUS, Error::unreadable("no VmSize or VmData"))),
-        Err(error) => Err(files.blame(STATUS, error)),
+        _ => Err(files.blame("/proc/self/status", Error::unreadable("no VmSize or VmData"))),
     }
 }
 
 /// The nodes that the process's cpuset allows.
-pub(super) fn allowed_nodes(files: &Files) -> Result<Option<Vec<u64>>> {
-    let lines = status_lines(files)?;
-    let list = lines.lines().find_map(|line| line.strip_prefix("Mems_allowed_list:"));
-    list.map(table::list).transpose().map_err(|error| files.blame(STATUS, error))
+pub(super) fn allowed_nodes(files: &Files) -> Result<Option<Set>> {
+    let mut allowed = None;
+    scan_status(files, &mut |list| Set::parse(list).map(|nodes| allowed = Some(nodes)))?;
+    Ok(allowed)
 }
 
-fn status_lines(files: &Files) -> Result<String> {
-    files.lines(&files.own("status"), &["VmSize:", "VmData:", "RssAnon:", "Mems_allowed_list:"])
+/// Both readers use the same lines, so that a capture holds them all.
+#[inline(never)]
+fn scan_status(files: &Files, take_nodes: &mut dyn FnMut(&str) -> Result<()>) -> Result<[Option<u64>; 3]> {
+    let mut sizes = [None; 3];
+    files.scan(&files.own("status"), Form::FILTERED, &mut [0; 4096], &mut |line| match line
+        .strip_prefix(b"Mems_allowed_list:")
+    {
+        Some(list) => take_nodes(text_of(list)).map(|()| true),
+        None => table::pick(line, &["VmSize", "VmData", "RssAnon"], &mut sizes),
+    })?;
+    Ok(sizes)
 }
 
-pub(super) fn rlimits(files: &Files) -> Result<Vec<Counter>> {
+/// Resident pages of files and shared memory. They only explain an answer, so a failure counts as none.
+pub(super) fn mapped_bytes(files: &Files, page_bytes: u64) -> u64 {
+    let third = |sizes: &str| number(sizes.split(' ').nth(2).unwrap_or_default());
+    let pages =
+        files.value(files.own("statm"), Form::TEXT.minor(), third).ok().and_then(|found| found.read());
+    pages.unwrap_or(0).saturating_mul(page_bytes)
+}
+
+pub(super) fn rlimits(files: &Files) -> Result<ArrayVec<Counter, 2>> {
     let [[address_space, _], [data, data_hard]] =
         if files.is_direct() { syscalls::rlimits() } else { rlimits_from_file(files)? };
     // For Valgrind's sake the kernel takes a soft data limit of 0 to mean the hard one.
     let data = if data == Some(0) { data_hard } else { data };
     if address_space.or(data).is_none() {
-        return Ok(Vec::new());
+        return Ok(ArrayVec::new());
     }
     let status = status(files)?;
     let limits = [
@@ -59,42 +73,17 @@ pub(super) fn rlimits(files: &Files) -> Result<Vec<Counter>> {
     Ok(limits.into_iter().filter_map(counter).collect())
 }
 
+#[inline(never)]
 fn rlimits_from_file(files: &Files) -> Result<[Rlimit; 2]> {
-    let names = ["Max address space", "Max data size"];
-    let lines = files.lines(LIMITS, &names)?;
     let mut limits = [[None; 2]; 2];
-    for (name, limit) in names.iter().zip(&mut limits) {
-        let row = lines.lines().find_map(|line| line.strip_prefix(name)).unwrap_or_default();
-        for (value, slot) in row.split_whitespace().zip(limit).filter(|(value, _)| *value != "unlimited") {
-            *slot = Some(number(value).map_err(|error| files.blame(LIMITS, error))?);
+    files.scan(&"/proc/self/limits", Form::FILTERED, &mut [0; 2048], &mut |line| {
+        let mut rows = ["Max address space", "Max data size"].into_iter().zip(&mut limits);
+        let found = rows.find_map(|(name, limit)| Some((line.strip_prefix(name.as_bytes())?, limit)));
+        let Some((row, limit)) = found else { return Ok(false) };
+        for (value, slot) in text_of(row).split_whitespace().zip(limit) {
+            *slot = if value == "unlimited" { None } else { Some(number(value)?) };
         }
-    }
+        Ok(true)
+    })?;
     Ok(limits)
-}
-
-/// The job's memory on this node. Slurm writes MiB, and 0 for all of it; users may set a unit.
-pub(super) fn slurm_limit_bytes(files: &Files) -> Result<Option<u64>> {
-    let read = |name: &str, parse: fn(&str) -> Result<u64>| {
-        let value = files.variable(name)?.filter(|value| !value.is_empty());
-        value
-            .map(|value| parse(&value))
-            .transpose()
-            .map_err(|error| Error::unreadable(format!("{name}: {error}")))
-    };
-    let bytes = match read("SLURM_MEM_PER_NODE", slurm_size)? {
-        Some(per_node) => Some(per_node),
-        None => match read("SLURM_MEM_PER_CPU", slurm_size)? {
-            Some(per_cpu) => read("SLURM_CPUS_ON_NODE", number)?.map(|cpus| per_cpu.saturating_mul(cpus)),
-            None => None,
-        },
-    };
-    Ok(bytes.filter(|bytes| *bytes != 0))
-}
-
-fn slurm_size(text: &str) -> Result<u64> {
-    let upper = text.trim().to_ascii_uppercase();
-    let units = [('K', 10), ('M', 20), ('G', 30), ('T', 40)];
-    let with_unit = |(unit, shift)| Some((upper.trim_end_matches('B').strip_suffix(unit)?, shift));
-    let (digits, shift) = units.into_iter().find_map(with_unit).unwrap_or((text, 20));
-    Ok(number(digits)?.saturating_mul(1 << shift))
 }

@@ -2,10 +2,15 @@
 
 pub(super) use os::{allowed_nodes, bound_nodes, page_bytes, rlimits};
 
+/// Soft and hard; `None` is unlimited.
+pub(super) type Rlimit = [Option<u64>; 2];
+
 #[cfg(target_os = "linux")]
 mod os {
-    use crate::host::linux::process::Rlimit;
+    use super::Rlimit;
+    use crate::system::set::Set;
 
+    const MPOL_F_ADDR: libc::c_ulong = 1 << 1;
     const MPOL_F_MEMS_ALLOWED: libc::c_ulong = 1 << 2;
     const MOST_NODES: usize = 1024;
 
@@ -24,47 +29,50 @@ mod os {
         unsafe { libc::sysconf(libc::_SC_PAGESIZE) }.unsigned_abs()
     }
 
-    pub fn allowed_nodes() -> Option<Vec<u64>> {
-        policy(MPOL_F_MEMS_ALLOWED).map(|(_, nodes)| nodes)
+    pub fn allowed_nodes() -> Option<Set> {
+        policy(MPOL_F_MEMS_ALLOWED, 0).map(|(_, nodes)| nodes)
     }
 
-    /// The calling thread's `MPOL_BIND` nodes, in order.
-    pub fn bound_nodes() -> Option<Vec<u64>> {
-        let (mode, mut nodes) = policy(0).filter(|(mode, _)| mode & 0xff == libc::MPOL_BIND)?;
-        if mode & libc::MPOL_F_RELATIVE_NODES != 0 {
-            let allowed = allowed_nodes()?;
-            let nth = |n: &u64| allowed.get((*n as usize).checked_rem(allowed.len())?).copied();
-            nodes = nodes.iter().filter_map(nth).collect();
-            nodes.sort_unstable();
+    /// The `MPOL_BIND` nodes of the mapping at `address` if it has a policy, or else of the calling thread.
+    pub fn bound_nodes(address: Option<usize>) -> Option<Set> {
+        let own = address.and_then(|address| policy(MPOL_F_ADDR, address));
+        let (mode, nodes) = own.filter(|(mode, _)| *mode != libc::MPOL_DEFAULT).or_else(|| policy(0, 0))?;
+        if mode & 0xff != libc::MPOL_BIND {
+            return None;
         }
-        Some(nodes)
+        if mode & libc::MPOL_F_RELATIVE_NODES == 0 {
+            return Some(nodes);
+        }
+        let (allowed, mut absolute) = (allowed_nodes()?, Set::EMPTY);
+        for relative in nodes.iter() {
+            absolute.insert(allowed.iter().nth(relative.checked_rem(allowed.count())?)?);
+        }
+        Some(absolute)
     }
 
-    fn policy(flags: libc::c_ulong) -> Option<(libc::c_int, Vec<u64>)> {
-        let (mut mode, mut mask): (libc::c_int, _) = (0, [0_u64; MOST_NODES / 64]);
-        // SAFETY: `mode` is writable, and `mask` holds the `MOST_NODES` bits that we say it does.
+    fn policy(flags: libc::c_ulong, address: usize) -> Option<(libc::c_int, Set)> {
+        let (mut mode, mut nodes): (libc::c_int, _) = (0, Set::EMPTY);
+        // SAFETY: `mode` is writable, and the set holds more than the `MOST_NODES` bits that we say it does.
         let status = unsafe {
             libc::syscall(
                 libc::SYS_get_mempolicy,
                 &raw mut mode,
-                mask.as_mut_ptr(),
+                nodes.words.as_mut_ptr(),
                 MOST_NODES,
-                0_usize,
+                address,
                 flags,
             )
         };
-        let words = mask.into_iter().zip((0..).step_by(64)).filter(|(word, _)| *word != 0);
-        let nodes = words.flat_map(|(word, first)| {
-            (0..64).filter(move |bit| word >> bit & 1 != 0).map(move |bit| first + bit)
-        });
-        (status == 0).then(|| (mode, nodes.collect()))
+        (status == 0).then_some((mode, nodes))
     }
 }
 
 /// Other systems only replay captures, and a replay makes no system call.
 #[cfg(not(target_os = "linux"))]
 mod os {
-    pub fn rlimits() -> [crate::host::linux::process::Rlimit; 2] {
+    use crate::system::set::Set;
+
+    pub fn rlimits() -> [super::Rlimit; 2] {
         [[None; 2]; 2]
     }
 
@@ -72,11 +80,11 @@ mod os {
         4096
     }
 
-    pub fn allowed_nodes() -> Option<Vec<u64>> {
+    pub fn allowed_nodes() -> Option<Set> {
         None
     }
 
-    pub fn bound_nodes() -> Option<Vec<u64>> {
+    pub fn bound_nodes(_address: Option<usize>) -> Option<Set> {
         None
     }
 }

@@ -107,7 +107,7 @@ fn the_lag_of_memory_stat_comes_off_the_credit() {
     machine
         .file("sys/devices/system/cpu/online", "0-71\n")
         .file("proc/self/smaps", "KernelPageSize: 64 kB\n");
-    assert_eq!(machine.read().cgroup_headroom_bytes, Some(8 * GIB - 72 * 4 * MIB));
+    assert_eq!(machine.read().cgroup_headroom_bytes, Some(8 * GIB - 72 * 8 * MIB));
 }
 
 #[test]

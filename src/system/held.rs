@@ -1,0 +1,123 @@
+//! The descriptors that a watch keeps open, by path.
+
+use std::fs::File;
+use std::io;
+use std::time::Instant;
+
+use super::disk;
+use super::path::FullPath;
+use super::records::Failure;
+
+/// The descriptors are the host program's. Files past this many are opened on each read.
+const MOST_HELD: usize = 128;
+
+#[derive(Default)]
+pub(crate) struct Held {
+    entries: Vec<Entry>,
+    /// One read asks for the same files as the last, in the same order.
+    next: usize,
+    process: u32,
+    thread: i64,
+    /// When each controller's groups were found.
+    locations: [Option<Instant>; 3],
+}
+
+struct Entry {
+    path: Vec<u8>,
+    /// `None` for a file that could not be opened.
+    file: Option<File>,
+    is_used: bool,
+}
+
+impl Held {
+    /// Drops what describes another process or thread than the caller's.
+    pub fn begin(&mut self) {
+        let thread = thread_id();
+        if std::mem::replace(&mut self.thread, thread) != thread {
+            let process = std::process::id();
+            let has_forked = std::mem::replace(&mut self.process, process) != process;
+            self.entries.retain(|entry| !has_forked && !entry.path.starts_with(b"/proc/thread-self/"));
+        }
+        self.next = 0;
+    }
+
+    /// Closes what the read had no use for.
+    pub fn end(&mut self) {
+        self.entries.retain_mut(|entry| std::mem::take(&mut entry.is_used));
+    }
+
+    /// After a new search the same path may lead to another group.
+    pub(super) fn follow(&mut self, controller: usize, searched: Option<Instant>) {
+        let Some(known) = self.locations.get_mut(controller) else { return };
+        if std::mem::replace(known, searched).is_some_and(|before| Some(before) != searched) {
+            self.drop_groups();
+        }
+    }
+
+    pub(super) fn with_file(
+        &mut self,
+        path: &FullPath,
+        work: &mut dyn FnMut(&File) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        if let Some(at) = self.find(path.as_bytes()) {
+            match self.entries.get(at).and_then(|entry| entry.file.as_ref()).map(&mut *work) {
+                // Its group was removed, and another may have taken the name.
+                Some(Err(Failure::System(_))) => {
+                    self.entries.remove(at);
+                    self.drop_groups();
+                }
+                Some(result) => return result,
+                None => {
+                    disk::status(path)?;
+                    self.entries.remove(at);
+                }
+            }
+        }
+        match disk::open(path) {
+            Ok(file) => {
+                let result = work(&file);
+                self.add(path, Some(file));
+                result
+            }
+            Err(cause) => {
+                if cause.kind() == io::ErrorKind::NotFound {
+                    self.add(path, None);
+                }
+                Err(cause.into())
+            }
+        }
+    }
+
+    fn find(&mut self, path: &[u8]) -> Option<usize> {
+        let is_next = self.entries.get(self.next).is_some_and(|entry| entry.path == path);
+        let at =
+            if is_next { self.next } else { self.entries.iter().position(|entry| entry.path == path)? };
+        self.entries.get_mut(at)?.is_used = true;
+        self.next = at + 1;
+        Some(at)
+    }
+
+    /// With no memory to keep it, the file is closed, and the read still answers.
+    fn add(&mut self, full: &FullPath, file: Option<File>) {
+        let mut path = Vec::new();
+        if self.entries.len() < MOST_HELD
+            && self.entries.try_reserve(1).is_ok()
+            && path.try_reserve_exact(full.as_bytes().len()).is_ok()
+        {
+            path.extend_from_slice(full.as_bytes());
+            self.entries.push(Entry { path, file, is_used: true });
+        }
+    }
+
+    fn drop_groups(&mut self) {
+        self.entries.retain(|entry| entry.path.starts_with(b"/proc/"));
+    }
+}
+
+fn thread_id() -> i64 {
+    // SAFETY: takes no argument.
+    #[cfg(target_os = "linux")]
+    return unsafe { libc::syscall(libc::SYS_gettid) };
+    #[cfg(not(target_os = "linux"))]
+    0
+}
