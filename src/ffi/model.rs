@@ -1,14 +1,26 @@
 //! `mb_model_read`.
 
-use std::ffi::c_char;
+mod inventory;
+
+use std::ffi::{CStr, c_char};
+use std::path::Path;
+
+pub(super) use inventory::{mb_inventory, mb_layer_weights};
 
 use super::guard::guard_with_heap;
-use super::layer::mb_layer_run;
-use super::sized::{self, Out, growable};
+use super::layer::{check_fits, mb_layer_run};
+use super::sized::{self, Growable, Out, growable};
 use super::status::{mb_error, mb_status};
 use super::{Known, check_bits, strings};
-use crate::error::{Error, ErrorKind};
-use crate::model::{ModelInfo, read_model};
+use crate::error::{Error, ErrorKind, Result};
+use crate::model::{ModelInfo, ModelOptions, read_config, read_model_with};
+
+/// `mb_model_query.flags`: a file may stop anywhere after its header, as a ranged download does. A shard
+/// that is missing then leaves the weights unknown.
+pub const MB_MODEL_HEADER_ONLY: u32 = 0x1;
+/// `mb_model_query.flags`: a `path` that does not exist may be a Hub id or an Ollama name, which is sought in
+/// those tools' caches on this disk. This reads environment variables, so no other thread may be setting one.
+pub const MB_MODEL_LOOK_UP: u32 = 0x2;
 
 /// `mb_model_info.known`: that field holds a figure.
 pub const MB_MODEL_KNOWN_CONTEXT_TOKENS: u64 = 0x1;
@@ -21,7 +33,7 @@ pub const MB_MODEL_KNOWN_WEIGHTS_BYTES: u64 = 0x2;
 pub struct mb_model_query {
     /// sizeof(mb_model_query).
     pub struct_size: u32,
-    /// Must be 0.
+    /// `MB_MODEL_*` bits.
     pub flags: u32,
     /// A config.json, a model folder or a GGUF. A config.json by itself shows no weights.
     pub path: *const c_char,
@@ -31,6 +43,24 @@ pub struct mb_model_query {
     pub run_capacity: u32,
     /// sizeof(mb_layer_run).
     pub run_stride: u32,
+    /// In place of `path`: the text of a config.json.
+    pub config_json: *const c_char,
+    /// A projector's GGUF to count, in place of any that lies beside the model. It may be NULL.
+    pub projector: *const c_char,
+    /// An inventory to fill, with its `struct_size` set. It may be NULL.
+    pub inventory: *mut mb_inventory,
+    /// An array to fill with each layer's weights, which a pipeline stage's budget needs. It may be NULL.
+    pub layer_weights: *mut mb_layer_weights,
+    /// How many layers the array holds. Too few is an error; a model has at most 1024.
+    pub layer_weights_capacity: u32,
+    /// sizeof(mb_layer_weights).
+    pub layer_weights_stride: u32,
+    /// An array to fill with the layers that predict further tokens (MTP). It may be NULL.
+    pub prediction_runs: *mut mb_layer_run,
+    /// How many runs the array holds. Too few is an error.
+    pub prediction_run_capacity: u32,
+    /// sizeof(mb_layer_run).
+    pub prediction_run_stride: u32,
 }
 growable!(mb_model_query, 32);
 
@@ -48,12 +78,21 @@ pub struct mb_model_info {
     pub known: u64,
     /// Optional: the trained context length.
     pub context_tokens: u64,
-    /// Optional: the whole model's tensors, as stored.
+    /// Optional: the whole model's tensors, as stored, with a projector that was found or given.
     pub weights_bytes: u64,
     /// How many layers the runs hold.
     pub layers: u32,
     /// The `model_type` of a config.json, or the architecture of a GGUF.
     pub family: [c_char; 68],
+    /// How many layers' weights there are: `layers`, or 0 if the weights are unknown.
+    pub layer_weights_count: u32,
+    /// How many prediction runs the model has.
+    pub prediction_run_count: u32,
+    /// What an engine is to be given: the GGUF or its first shard, or else the folder or config. It is
+    /// empty for `config_json`, or if it does not fit.
+    pub path: [c_char; 1024],
+    /// The projector's file, if it has one of its own. It is empty if it does not fit.
+    pub projector_path: [c_char; 1024],
 }
 growable!(mb_model_info, 112);
 
@@ -65,39 +104,140 @@ pub unsafe extern "C" fn mb_model_read(
     out: *mut mb_model_info,
     error: *mut mb_error,
 ) -> mb_status {
-    // SAFETY: the header asks the caller for valid pointers, and `runs` for `run_capacity` strides.
+    // SAFETY: the header asks the caller for valid pointers, and each array for its capacity of strides.
     unsafe {
         guard_with_heap(error, || {
             let (query, out) = (sized::read(query)?, Out::new(out)?);
-            check_bits("flags", query.flags, 0)?;
-            let stride = match (query.runs.is_null(), query.run_capacity) {
-                (true, 0) => None,
-                (true, _) => return Err(Error::invalid("run_capacity is set, but runs is NULL")),
-                _ => Some(sized::checked_size::<mb_layer_run>("run_stride", query.run_stride)?),
-            };
-            let model =
-                read_model(strings::path("path", query.path)?.ok_or(Error::invalid("path is NULL"))?)?;
-            if let Some(stride) = stride {
-                super::layer::check_fits(&model.runs, stride)?;
-                if model.runs.len() > query.run_capacity as usize {
-                    let message = format!(
-                        "run_capacity is {}, but the model has {} runs",
-                        query.run_capacity,
-                        model.runs.len()
-                    );
-                    return Err(Error::new(ErrorKind::InvalidArgument, message));
-                }
-                for (at, run) in model.runs.iter().enumerate() {
-                    sized::write_bytes(
-                        &mb_layer_run::new(run),
-                        query.runs.byte_add(at * stride).cast(),
-                        stride,
-                    );
-                }
-            }
+            let targets = Targets::new(&query)?;
+            let model = query.read()?;
+            targets.write(&model)?;
             out.write(&model.into());
             Ok(())
         })
+    }
+}
+
+impl mb_model_query {
+    /// # Safety
+    /// Its strings are null or NUL-terminated.
+    unsafe fn read(&self) -> Result<ModelInfo> {
+        check_bits("flags", self.flags, MB_MODEL_HEADER_ONLY | MB_MODEL_LOOK_UP)?;
+        // SAFETY: by the contract above.
+        let (path, projector, config) = unsafe {
+            let config = (!self.config_json.is_null()).then(|| CStr::from_ptr(self.config_json));
+            (strings::borrowed_path("path", self.path)?, strings::path("projector", self.projector)?, config)
+        };
+        match (path, config) {
+            (Some(path), None) => {
+                let header_only = self.flags & MB_MODEL_HEADER_ONLY != 0;
+                let look_up = self.flags & MB_MODEL_LOOK_UP != 0;
+                read_model_with(path, &ModelOptions { header_only, look_up, projector })
+            }
+            (None, Some(config)) if projector.is_none() => {
+                read_config(config.to_str().map_err(|_| Error::invalid("config_json is not UTF-8"))?)
+            }
+            (_, Some(_)) => Err(Error::invalid("config_json takes neither a path nor a projector")),
+            (None, None) => Err(Error::invalid("path is NULL")),
+        }
+    }
+}
+
+/// The caller's memory that a query points to.
+struct Targets {
+    runs: Option<Array<mb_layer_run>>,
+    prediction_runs: Option<Array<mb_layer_run>>,
+    layer_weights: Option<Array<mb_layer_weights>>,
+    inventory: Option<Out<mb_inventory>>,
+}
+
+impl Targets {
+    /// # Safety
+    /// The query's arrays and inventory are null, or stay writable until `write`.
+    unsafe fn new(query: &mb_model_query) -> Result<Self> {
+        // SAFETY: by the contract above.
+        unsafe {
+            Ok(Self {
+                runs: Array::new(
+                    ("runs", query.runs),
+                    ("run_capacity", query.run_capacity),
+                    ("run_stride", query.run_stride),
+                )?,
+                prediction_runs: Array::new(
+                    ("prediction_runs", query.prediction_runs),
+                    ("prediction_run_capacity", query.prediction_run_capacity),
+                    ("prediction_run_stride", query.prediction_run_stride),
+                )?,
+                layer_weights: Array::new(
+                    ("layer_weights", query.layer_weights),
+                    ("layer_weights_capacity", query.layer_weights_capacity),
+                    ("layer_weights_stride", query.layer_weights_stride),
+                )?,
+                inventory: (!query.inventory.is_null()).then(|| Out::new(query.inventory)).transpose()?,
+            })
+        }
+    }
+
+    /// Writes everything or nothing.
+    fn write(self, model: &ModelInfo) -> Result<()> {
+        let run_arrays = [(&self.runs, &model.runs), (&self.prediction_runs, &model.prediction_runs)];
+        let run_arrays = run_arrays.into_iter().filter_map(|(array, runs)| Some((array.as_ref()?, runs)));
+        for (array, runs) in run_arrays.clone() {
+            check_fits(runs, array.stride)?;
+            array.check_room(runs.len(), "runs")?;
+        }
+        if let Some(array) = self.layer_weights {
+            array.check_room(model.layer_weights.len(), "layers")?;
+            array.write(model.layer_weights.iter().map(|weights| (*weights).into()));
+        }
+        for (array, runs) in run_arrays {
+            array.write(runs.iter().map(mb_layer_run::new));
+        }
+        if let Some(inventory) = self.inventory {
+            inventory.write(&model.inventory.into());
+        }
+        Ok(())
+    }
+}
+
+/// A field of the query, with its name for errors.
+type Field<T> = (&'static str, T);
+
+struct Array<T> {
+    start: *mut T,
+    capacity: Field<u32>,
+    stride: usize,
+}
+
+impl<T: Growable> Array<T> {
+    /// # Safety
+    /// `start` is null, or writable for `capacity` strides until `write`.
+    unsafe fn new(start: Field<*mut T>, capacity: Field<u32>, stride: Field<u32>) -> Result<Option<Self>> {
+        let ((name, start), (stride_name, stride)) = (start, stride);
+        match capacity {
+            (_, 0) if start.is_null() => Ok(None),
+            (capacity_name, _) if start.is_null() => {
+                Err(Error::invalid_with("{} is set, but {} is NULL", [capacity_name.into(), name.into()]))
+            }
+            _ => Ok(Some(Self { start, capacity, stride: sized::checked_size::<T>(stride_name, stride)? })),
+        }
+    }
+
+    fn check_room(&self, count: usize, what: &'static str) -> Result<()> {
+        let (name, capacity) = self.capacity;
+        if count <= capacity as usize {
+            return Ok(());
+        }
+        Err(Error::new(
+            ErrorKind::InvalidArgument,
+            format_args!("{name} is {capacity}, but the model has {count} {what}"),
+        ))
+    }
+
+    fn write(&self, items: impl Iterator<Item = T>) {
+        for (at, item) in items.take(self.capacity.1 as usize).enumerate() {
+            // SAFETY: by `new`'s contract.
+            unsafe { sized::write_bytes(&item, self.start.byte_add(at * self.stride).cast(), self.stride) };
+        }
     }
 }
 
@@ -122,6 +262,16 @@ impl From<ModelInfo> for mb_model_info {
             known: known.0,
             layers: model.layers,
             family: strings::array(model.family),
+            layer_weights_count: model.layer_weights.len() as u32,
+            prediction_run_count: model.prediction_runs.len() as u32,
+            path: whole_or_empty(model.path.as_deref()),
+            projector_path: whole_or_empty(model.projector_path.as_deref()),
         }
     }
+}
+
+/// A path that was cut short would name another file.
+fn whole_or_empty<const N: usize>(path: Option<&Path>) -> [c_char; N] {
+    let bytes = path.map(|path| path.as_os_str().as_encoded_bytes()).filter(|bytes| bytes.len() < N);
+    std::array::from_fn(|at| bytes.and_then(|bytes| bytes.get(at)).map_or(0, |byte| *byte as c_char))
 }

@@ -49,6 +49,8 @@ pub struct Inventory {
     pub expert_size: u32,
     /// The width of the embedding that each layer has of its own, as in Gemma 3n.
     pub layer_embedding_size: u32,
+    /// How many layers predict further tokens.
+    pub prediction_layers: u32,
     /// The model takes images or audio too.
     pub multimodal: bool,
     /// The cache type that the checkpoint declares.

@@ -1,12 +1,12 @@
 //! A config.json's keys to layers.
 
+use super::description::{Model, each_layer, ends_period, unmodelled};
 use super::families::{
     CONTEXT, FAMILIES, Family, HEAD, KV_HEADS, PERIOD, Pattern, SCHEMES, UNLISTED, WINDOW,
 };
 use super::json::Object;
-use super::{Model, each_layer, ends_period, unmodelled};
 use crate::error::{Error, Result};
-use crate::kv::{ElementType, LayerKind, LayerRun};
+use crate::kv::{ElementType, Inventory, LayerKind, LayerRun};
 
 const LAYERS: &[&str] = &["num_hidden_layers", "n_layer", "n_layers", "num_layers"];
 const HIDDEN: &[&str] = &["hidden_size", "n_embd", "n_embed", "d_model"];
@@ -52,8 +52,9 @@ pub(super) fn read(text: &str) -> Result<Model> {
         listed: !config.family.names.is_empty(),
         family: config.name,
         layers,
-        context_tokens: context.map(u64::from),
-        weights_bytes: None,
+        prediction_layers: Vec::new(),
+        stored_layers: count,
+        inventory: Inventory { context_tokens: context.map_or(0, u64::from), ..Inventory::default() },
     })
 }
 

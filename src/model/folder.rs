@@ -1,95 +1,150 @@
-//! Which files in a folder are the model.
+//! Which model a folder holds.
 
 use std::path::{Path, PathBuf};
 
-use crate::error::{Error, ErrorKind, Result};
-use crate::fs::{open_regular, read_at_most};
-use crate::text::quoted;
+use super::file::{Listing, if_readable, is_lfs_pointer, listed, several, with_file};
+use super::gguf::{self, Purpose};
+use super::shard::first_of_each_set;
+use super::{Source, checkpoint, hub};
+use crate::error::{Error, Result};
+use crate::memory;
+use crate::text::{length, quoted};
 
-const MOST_FILES: usize = 16_384;
-pub(super) const MOST_SHARDS: u32 = 4096;
+/// transformers' name, then Mistral's and Meta's.
+const CONFIGS: [&str; 2] = ["config.json", "params.json"];
+const MOST_GGUFS: usize = 16_384;
 
-pub(super) enum Contents {
-    Config { file: PathBuf, names: Vec<String> },
-    Gguf(PathBuf),
-}
-
-/// A Hugging Face cache folder stands for its main branch's snapshot.
-pub(super) fn snapshot(folder: &Path) -> Result<PathBuf> {
-    let main = folder.join("refs/main");
-    if !(main.is_file() && folder.join("snapshots").is_dir()) {
-        return Ok(folder.into());
+/// `tag` chooses among GGUFs, as in `Q4_K_M`.
+pub(super) fn source(folder: &Path, tag: Option<&str>) -> Result<Source> {
+    let mut listing = Listing::new(folder)?;
+    let has_model = config(&listing).is_some() || listing.ending_in(".gguf").next().is_some();
+    if hub::is_repository(folder, has_model) {
+        listing = Listing::new(&hub::snapshot(folder, None)?)?;
     }
-    let commit = open_regular(&main).and_then(|file| read_at_most(file, 1 << 20));
-    let commit = commit.map_err(|cause| Error::unreadable(cause).in_file(&main))?;
-    Ok(folder.join("snapshots").join(String::from_utf8_lossy(&commit).trim()))
-}
-
-pub(super) fn contents(folder: &Path) -> Result<Contents> {
-    find(folder).map_err(|error| error.in_file(folder))
-}
-
-fn find(folder: &Path) -> Result<Contents> {
-    let entries = folder.read_dir().map_err(Error::unreadable)?.take(MOST_FILES + 1);
-    let names = entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
-    let mut names: Vec<String> = names.collect::<std::io::Result<_>>().map_err(Error::unreadable)?;
-    if names.len() > MOST_FILES {
-        return Err(Error::unreadable(format!("more than the limit of {MOST_FILES} files")));
-    }
-    // macOS leaves a `._` twin beside each file on a foreign disk.
-    names.retain(|name| !name.starts_with('.'));
-    names.sort();
-
-    let is_model =
-        |name: &&String| name.ends_with(".gguf") && !name.contains("mmproj") && !name.contains("imatrix");
-    let mut ggufs: Vec<_> = names.iter().filter(is_model).collect();
-    ggufs.dedup_by_key(|name| Shard::of(name).map_or_else(|| (*name).clone(), |shard| shard.name(1)));
     // GGUF repositories often carry a stub of a config.json.
-    let has_config = names.iter().any(|name| name == "config.json");
-    let has_safetensors = names.iter().any(|name| name.contains(".safetensors"));
-    match ggufs.as_slice() {
-        found if has_config && (has_safetensors || found.is_empty()) => {
-            Ok(Contents::Config { file: folder.join("config.json"), names })
+    if let Some(file) = config(&listing).filter(|_| tag.is_none() && checkpoint::is_in(&listing)) {
+        return Ok(Source::Checkpoint { config: file, listing });
+    }
+    let mut ggufs = Ggufs::default();
+    ggufs.add(&listing, "")?;
+    // A repository keeps each split quantisation in a folder of its own.
+    if ggufs.models.is_empty() || hub::is_snapshot(&listing.folder) {
+        for name in &listing.names {
+            if let Some(inner) = subfolder(&listing, name)? {
+                ggufs.add(&inner, &format!("{name}/"))?;
+            }
         }
-        [] => Err(Error::unreadable("the folder holds no config.json and no GGUF")),
-        [only] => Ok(Contents::Gguf(folder.join(only))),
-        [first, second, ..] => Err(Error::new(
-            ErrorKind::InvalidArgument,
-            format!(
-                "the folder holds several GGUF models, such as {} and {}: give one",
-                quoted(first),
-                quoted(second)
-            ),
-        )),
+    }
+    ggufs.choose(listing, tag)
+}
+
+fn config(listing: &Listing) -> Option<PathBuf> {
+    CONFIGS.iter().find_map(|name| listing.find(name))
+}
+
+fn subfolder(listing: &Listing, name: &str) -> Result<Option<Listing>> {
+    memory::check()?;
+    let path = listing.folder.join(name);
+    if path.is_dir() { if_readable(Listing::new(&path)) } else { Ok(None) }
+}
+
+/// The GGUFs in a folder and its subfolders, by their paths from it.
+#[derive(Default)]
+struct Ggufs {
+    models: Vec<String>,
+    projectors: Vec<String>,
+    /// Git LFS pointers, which are chosen only for their error.
+    pointers: Vec<String>,
+    seen: usize,
+}
+
+impl Ggufs {
+    fn add(&mut self, listing: &Listing, prefix: &str) -> Result<()> {
+        for name in first_of_each_set(listing.ending_in(".gguf"))? {
+            self.seen += 1;
+            if self.seen > MOST_GGUFS {
+                let cause = format!("more than the limit of {MOST_GGUFS} GGUF files");
+                return Err(Error::unreadable(cause).in_file(&listing.folder));
+            }
+            let path = listing.folder.join(name);
+            let header = if_readable(with_file(&path, gguf::general_keys))?;
+            let lower = name.to_ascii_lowercase();
+            // Only the content tells an importance matrix from a model that was quantised with one.
+            let list = match header.as_ref().and_then(gguf::Header::purpose) {
+                Some(Purpose::Projector) => &mut self.projectors,
+                _ if lower.contains("mmproj") => &mut self.projectors,
+                Some(Purpose::Other(_)) => continue,
+                Some(Purpose::Model) => &mut self.models,
+                None if is_lfs_pointer(&path) => &mut self.pointers,
+                None if lower.contains("imatrix") && !lower.contains("-of-") => continue,
+                None => &mut self.models,
+            };
+            memory::push(list, format!("{prefix}{name}"))?;
+        }
+        Ok(())
+    }
+
+    fn choose(self, listing: Listing, tag: Option<&str>) -> Result<Source> {
+        let folder = &listing.folder;
+        let all = if self.models.is_empty() { &self.pointers } else { &self.models };
+        let chosen = all.iter().map(String::as_str).filter(|name| tag.is_none_or(|tag| has_tag(name, tag)));
+        let mut names = chosen.clone();
+        match (names.next(), names.next(), tag) {
+            (Some(only), None, _) => {
+                Ok(Source::Gguf { file: folder.join(only), projectors: self.projectors_of(only, folder)? })
+            }
+            (Some(_), Some(_), _) => Err(several(folder, "GGUF models; give one", chosen)),
+            (None, _, Some(tag)) => {
+                let cause = format!("it holds no GGUF named with {}", quoted(tag));
+                Err(not_found(folder, &cause, "; it has ", all))
+            }
+            (None, _, None) => match config(&listing) {
+                Some(config) => Ok(Source::Checkpoint { config, listing }),
+                None => Err(no_model(&listing)?),
+            },
+        }
+    }
+
+    /// Those beside the model, or at the top.
+    fn projectors_of(&self, model: &str, folder: &Path) -> Result<Vec<PathBuf>> {
+        let mut paths = Vec::new();
+        for name in &self.projectors {
+            memory::check()?;
+            if !name.contains('/') || Path::new(name).parent() == Path::new(model).parent() {
+                memory::push(&mut paths, folder.join(name))?;
+            }
+        }
+        Ok(paths)
     }
 }
 
-/// A name of the form `model-00002-of-00005.gguf`.
-pub(super) struct Shard<'a> {
-    stem: &'a str,
-    digits: usize,
-    tail: &'a str,
-    pub count: u32,
+/// Whether `tag` stands in `name` as whole words: `F16` is not in `BF16`, nor `Q4_K` in `Q4_K_M`.
+fn has_tag(name: &str, tag: &str) -> bool {
+    (0..name.len()).any(|start| {
+        let Some((before, rest)) = name.split_at_checked(start) else { return false };
+        let Some((found, after)) = rest.split_at_checked(tag.len()) else { return false };
+        found.eq_ignore_ascii_case(tag)
+            && !before.ends_with(|c: char| c.is_ascii_alphanumeric())
+            && !after.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
+    })
 }
 
-impl<'a> Shard<'a> {
-    pub fn of(name: &'a str) -> Option<Self> {
-        let (head, tail) = name.rsplit_once("-of-")?;
-        let (stem, number) = head.rsplit_once('-')?;
-        number.parse::<u32>().ok()?;
-        Some(Self { stem, digits: number.len(), tail, count: tail.split_once('.')?.0.parse().ok()? })
+fn no_model(listing: &Listing) -> Result<Error> {
+    let mut inner = Vec::new();
+    for name in &listing.names {
+        if subfolder(listing, name)?.as_ref().and_then(config).is_some() {
+            memory::push(&mut inner, name.clone())?;
+        }
     }
-
-    pub fn name(&self, number: u32) -> String {
-        format!("{}-{number:0digits$}-of-{}", self.stem, self.tail, digits = self.digits.min(255))
-    }
+    let cause = "the folder holds no config.json, params.json or GGUF model";
+    Ok(not_found(&listing.folder, cause, "; give a folder in it: ", &inner))
 }
 
-/// A dangling link is missing too.
-pub(super) fn shard_path(folder: &Path, name: &str) -> Result<PathBuf> {
-    let path = folder.join(name);
-    match path.try_exists() {
-        Ok(false) => Err(Error::unreadable("this shard of the model is missing").in_file(&path)),
-        _ => Ok(path),
+fn not_found(folder: &Path, cause: &str, lead_in: &str, instead: &[String]) -> Error {
+    let error = Error::unreadable(cause).in_file(folder);
+    if instead.is_empty() {
+        return error;
     }
+    let list = listed(instead.iter().map(String::as_str), length(&error) + lead_in.len());
+    Error::unreadable(format!("{error}{lead_in}{list}"))
 }

@@ -1,9 +1,14 @@
 //! The GGUF header. The tokenizer, which is most of it, is skipped without being held.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufReader, Read, Seek};
+use std::fs::File;
+use std::io::{self, BufReader, Read};
 
+use super::file::{Opened, truncated};
+use super::roles::{self, Role};
+use super::tally::Tally;
 use crate::error::{Error, Result};
+use crate::memory;
 
 const MOST_KEYS: u64 = 8192;
 const MOST_TENSORS: u64 = 1 << 20;
@@ -24,7 +29,8 @@ const TENSOR_TYPES: &[(u32, u64, u64)] = &[
     (10, 256, 84), (11, 256, 110), (12, 256, 144), (13, 256, 176), (14, 256, 210), (15, 256, 292),
     (16, 256, 66), (17, 256, 74), (18, 256, 98), (19, 256, 50), (20, 32, 18), (21, 256, 110), (22, 256, 82),
     (23, 256, 136), (24, 1, 1), (25, 1, 2), (26, 1, 4), (27, 1, 8), (28, 1, 8), (29, 256, 56), (30, 1, 2),
-    (34, 256, 54), (35, 256, 66), (39, 32, 17), (40, 64, 36), (41, 128, 18),
+    (31, 32, 18), (32, 32, 18), (33, 32, 18), (34, 256, 54), (35, 256, 66), (36, 32, 18), (37, 32, 18),
+    (38, 32, 18), (39, 32, 17), (40, 64, 36), (41, 128, 18), (42, 64, 18),
 ];
 
 pub(super) enum Value {
@@ -37,63 +43,140 @@ pub(super) enum Value {
 
 pub(super) struct Header {
     pub keys: BTreeMap<String, Value>,
-    /// `None` if the file has no tensors, or does not show their size.
-    pub tensor_bytes: Option<u64>,
-    pub has_tensors: bool,
 }
 
-pub(super) fn read<R: Read + Seek>(length: u64, file: &mut BufReader<R>) -> Result<Header> {
-    let mut reader = Reader { file, left: length };
-    if reader.bytes::<4>()? != *b"GGUF" {
-        return Err(Error::unreadable("not a GGUF: it does not start with `GGUF`"));
-    }
-    match reader.u32()? {
-        2 | 3 => {}
-        version if matches!(version.swap_bytes(), 1..=3) => {
-            return Err(Error::unsupported("a big-endian GGUF is not read"));
-        }
-        version => return Err(Error::unsupported(format!("GGUF version {version} is not read"))),
-    }
-    let (tensors, key_count) = (reader.count("tensors", MOST_TENSORS)?, reader.count("keys", MOST_KEYS)?);
-    let (mut keys, mut arrays) = (BTreeMap::new(), 0);
-    for _ in 0..key_count {
-        let key = reader.text()?.filter(|key| !key.starts_with("tokenizer."));
-        let kind = reader.u32()?;
-        let value = reader.value(kind, key.is_some() && arrays < MOST_KEPT_ARRAYS, 0)?;
-        arrays += usize::from(matches!(value, Value::Numbers(_)));
-        keys.extend(key.map(|key| (key, value)));
-    }
+pub(super) enum Purpose<'a> {
+    Model,
+    Projector,
+    /// An importance matrix, an adapter or the like, with its name for that.
+    Other(&'a str),
+}
 
-    let (mut sum, mut end) = (Some(0_u64), 0);
-    for _ in 0..tensors {
-        let (offset, bytes) = reader.tensor()?;
-        sum = sum.zip(bytes).map(|(sum, bytes)| sum.checked_add(bytes).ok_or_else(overflow)).transpose()?;
-        end = offset.saturating_add(bytes.unwrap_or(1)).max(end);
+impl Header {
+    /// `None` if the keys do not say, as in a later shard.
+    pub fn purpose(&self) -> Option<Purpose<'_>> {
+        let text = |key| match self.keys.get(key) {
+            Some(Value::Text(text)) => Some(text.as_str()),
+            _ => None,
+        };
+        match (text("general.type"), text("general.architecture")) {
+            (Some("mmproj" | "projector"), _) | (_, Some("clip")) => Some(Purpose::Projector),
+            (Some(kind @ ("imatrix" | "adapter")), _) | (_, Some(kind @ ("imatrix" | "controlvector"))) => {
+                Some(Purpose::Other(kind))
+            }
+            (_, architecture) => architecture.map(|_| Purpose::Model),
+        }
     }
-    let alignment = match keys.get("general.alignment") {
+}
+
+/// Only the `general.` keys at the start, which say what a file is for.
+pub(super) fn general_keys(file: &mut Opened) -> Result<Header> {
+    let (mut reader, _, key_count) = Reader::open(file)?;
+    reader.keys(key_count, |key| key.starts_with("general."))
+}
+
+/// Adds the file's tensors to `tally`.
+pub(super) fn read(file: &mut Opened, header_only: bool, tally: &mut Tally) -> Result<Header> {
+    let length = file.bytes;
+    let (mut reader, tensor_count, key_count) = Reader::open(file)?;
+    let header = reader.keys(key_count, |_| true)?;
+
+    // Tensors lie in order, so one of a type that we do not know reaches to the next.
+    let (mut unsized_tensor, mut end) = (None::<Tensor>, 0);
+    for _ in 0..tensor_count {
+        let tensor = reader.tensor()?;
+        if let Some(last) = unsized_tensor.take() {
+            last.add_up_to(tensor.offset, tally);
+        }
+        if tensor.role == Role::TokenTable {
+            tally.vocabulary_size = tensor.rows.try_into().unwrap_or(0);
+        }
+        end = tensor.offset.checked_add(tensor.bytes.unwrap_or(1)).ok_or_else(overflow)?.max(end);
+        match tensor.bytes {
+            Some(bytes) => tally.add(tensor.role, bytes),
+            None => unsized_tensor = Some(tensor),
+        }
+    }
+    let alignment = match header.keys.get("general.alignment") {
         Some(Value::Number(alignment @ 1..=0xffff_ffff)) => *alignment as u64,
         _ => 32,
     };
     // A file that stops where its data would start is metadata only, not truncated.
     let held = length.saturating_sub((length - reader.left).next_multiple_of(alignment));
-    if held != 0 && held < end {
-        return Err(Error::unreadable(format!("truncated: it holds {held} of {end} bytes of tensors")));
+    if held != 0 && held < end && !header_only {
+        return Err(truncated(held, end));
     }
-    // Tensors of a type that we do not know are as large as the rest of the file.
-    let tensor_bytes = sum.or((held != 0).then_some(held)).filter(|_| tensors != 0);
-    Ok(Header { keys, tensor_bytes, has_tensors: tensors != 0 })
+    if let Some(last) = unsized_tensor {
+        last.add_up_to(if header_only { 0 } else { held }, tally);
+    }
+    Ok(header)
 }
 
-struct Reader<'a, R> {
-    file: &'a mut BufReader<R>,
+struct Tensor {
+    role: Role,
+    /// Its last dimension.
+    rows: u64,
+    offset: u64,
+    /// `None` if we do not know its type.
+    bytes: Option<u64>,
+}
+
+impl Tensor {
+    fn add_up_to(&self, end: u64, tally: &mut Tally) {
+        tally.is_partial |= end <= self.offset;
+        tally.add(self.role, end.saturating_sub(self.offset));
+    }
+}
+
+struct Reader<'a> {
+    file: &'a mut BufReader<File>,
     left: u64,
 }
 
-impl<R: Read + Seek> Reader<'_, R> {
-    fn advance(&mut self, bytes: u64, step: impl FnOnce(&mut BufReader<R>) -> io::Result<()>) -> Result<()> {
+impl<'a> Reader<'a> {
+    /// The reader at the first key, with the counts of tensors and of keys.
+    fn open(file: &'a mut Opened) -> Result<(Self, u64, u64)> {
+        let mut reader = Self { file: &mut file.reader, left: file.bytes };
+        if reader.bytes::<4>()? != *b"GGUF" {
+            return Err(Error::unreadable("not a GGUF: it does not start with `GGUF`"));
+        }
+        match reader.u32()? {
+            2 | 3 => {}
+            version if matches!(version.swap_bytes(), 1..=3) => {
+                return Err(Error::unsupported("a big-endian GGUF is not read"));
+            }
+            version => return Err(Error::unsupported(format!("GGUF version {version} is not read"))),
+        }
+        let (tensors, keys) = (reader.count("tensors", MOST_TENSORS)?, reader.count("keys", MOST_KEYS)?);
+        Ok((reader, tensors, keys))
+    }
+
+    /// Reads keys for as long as `goes_on` takes them.
+    fn keys(&mut self, count: u64, goes_on: fn(&str) -> bool) -> Result<Header> {
+        let (mut keys, mut arrays) = (BTreeMap::new(), 0);
+        for _ in 0..count {
+            memory::check()?;
+            let key = self.text()?;
+            if !goes_on(key.as_deref().unwrap_or_default()) {
+                break;
+            }
+            let key = key.filter(|key| !key.starts_with("tokenizer."));
+            let kind = self.u32()?;
+            let value = self.value(kind, key.is_some() && arrays < MOST_KEPT_ARRAYS, 0)?;
+            arrays += usize::from(matches!(value, Value::Numbers(_)));
+            keys.extend(key.map(|key| (key, value)));
+        }
+        Ok(Header { keys })
+    }
+
+    fn advance(
+        &mut self,
+        bytes: u64,
+        step: impl FnOnce(&mut BufReader<File>) -> io::Result<()>,
+    ) -> Result<()> {
         self.left =
             self.left.checked_sub(bytes).ok_or_else(|| Error::unreadable("truncated inside its header"))?;
-        step(self.file).map_err(Error::unreadable)
+        step(self.file).map_err(Error::io)
     }
 
     fn skip(&mut self, bytes: u64) -> Result<()> {
@@ -170,24 +253,26 @@ impl<R: Read + Seek> Reader<'_, R> {
         Ok(Value::Other)
     }
 
-    /// A tensor's offset, and its size if we know its type.
-    fn tensor(&mut self) -> Result<(u64, Option<u64>)> {
-        let name_bytes = self.u64()?;
-        self.skip(name_bytes)?;
+    fn tensor(&mut self) -> Result<Tensor> {
+        memory::check()?;
+        let role = self.text()?.map_or(Role::Other, |name| roles::of(&name));
         let dimensions = self.u32()?;
         if dimensions > 8 {
             return Err(Error::unreadable(format!(
                 "a tensor of {dimensions} dimensions is past the limit of 8"
             )));
         }
-        let elements = (0..dimensions)
-            .try_fold(1_u64, |product, _| product.checked_mul(self.u64()?).ok_or_else(overflow))?;
+        let (mut elements, mut rows) = (1_u64, 0);
+        for _ in 0..dimensions {
+            rows = self.u64()?;
+            elements = elements.checked_mul(rows).ok_or_else(overflow)?;
+        }
         let (kind, offset) = (self.u32()?, self.u64()?);
         let block = TENSOR_TYPES.iter().find(|(known, ..)| *known == kind);
         let bytes = block.map(|(_, per_block, bytes)| {
             elements.div_ceil(*per_block).checked_mul(*bytes).ok_or_else(overflow)
         });
-        Ok((offset, bytes.transpose()?))
+        Ok(Tensor { role, rows, offset, bytes: bytes.transpose()? })
     }
 }
 

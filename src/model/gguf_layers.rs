@@ -1,44 +1,12 @@
 //! A GGUF's keys to layers, as llama.cpp reads them.
 
-use std::path::Path;
-
 use super::architectures::{ARCHITECTURES, SCHEMES, Scheme, UNLISTED};
-use super::folder::{MOST_SHARDS, Shard, shard_path};
-use super::gguf::{self, Header, Value};
-use super::{Model, each_layer, ends_period, file_bytes, unmodelled, with_file};
+use super::description::{Model, each_layer, ends_period, unmodelled};
+use super::gguf::{Header, Value};
 use crate::error::{Error, Result};
-use crate::kv::{ElementType, LayerKind, LayerRun};
+use crate::kv::{ElementType, Inventory, LayerKind, LayerRun};
 
-/// Any shard of a split model stands for the whole.
-pub(super) fn read(path: &Path) -> Result<Model> {
-    let header = |path: &Path| with_file(path, |file| gguf::read(file_bytes(file)?, file));
-    let given = header(path)?;
-    let Some(&Value::Number(count @ 2..)) = given.keys.get("split.count") else {
-        return model(&given).map_err(|error| error.in_file(path));
-    };
-    let shard = path.file_name().and_then(|name| Shard::of(name.to_str()?));
-    let Some(shard) = shard.filter(|shard| i128::from(shard.count) == count && shard.count <= MOST_SHARDS)
-    else {
-        let cause = format!(
-            "one of {count} shards, but not named NAME-00001-of-{count:05}.gguf, so the rest cannot be found"
-        );
-        return Err(Error::unreadable(cause).in_file(path));
-    };
-    let path_of = |number| shard_path(path.parent().unwrap_or(path), &shard.name(number));
-    let first_path = path_of(1)?;
-    let first = header(&first_path)?;
-    let mut model = model(&first).map_err(|error| error.in_file(&first_path))?;
-    // The first shard often holds the metadata alone.
-    let bytes = |header: &Header| if header.has_tensors { header.tensor_bytes } else { Some(0) };
-    let mut total = bytes(&first);
-    for number in 2..=shard.count {
-        total = total.zip(bytes(&header(&path_of(number)?)?)).map(|(total, more)| total.saturating_add(more));
-    }
-    model.weights_bytes = total.filter(|total| *total != 0);
-    Ok(model)
-}
-
-fn model(header: &Header) -> Result<Model> {
+pub(super) fn model(header: &Header) -> Result<Model> {
     let Some(Value::Text(name)) = header.keys.get("general.architecture") else {
         return Err(Error::unreadable("it has no general.architecture"));
     };
@@ -69,8 +37,9 @@ fn model(header: &Header) -> Result<Model> {
         family: name.clone(),
         listed: listed.is_some(),
         layers,
-        context_tokens: keys.number("context_length", None)?.map(u64::from),
-        weights_bytes: header.tensor_bytes,
+        prediction_layers: Vec::new(),
+        stored_layers: count.saturating_sub(keys.or("nextn_predict_layers", 0)?),
+        inventory: Inventory { context_tokens: keys.or("context_length", 0)?.into(), ..Inventory::default() },
     })
 }
 

@@ -1,97 +1,160 @@
 //! JSON as Python writes it, read lazily: only the keys that are asked for are ever built.
 
-use std::collections::BTreeMap;
-use std::io::Read;
+use std::fmt;
+use std::io::BufRead;
+use std::ops::Range;
 
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
+use super::json_scan::Scanner;
 use crate::error::{Error, Result};
-use crate::fs::read_at_most;
-use crate::text::quoted;
+use crate::memory;
+use crate::text::{quoted, shortened};
 
-const MOST_BYTES: u64 = 4 << 20;
-const MOST_DEPTH: usize = 64;
+const MOST_BYTES: usize = 4 << 20;
 const MOST_MEMBERS: usize = 100_000;
 const MOST_SCALAR_BYTES: usize = 2048;
 /// Of a list that we use. They have an item for each layer.
-const MOST_LIST_BYTES: usize = 256 << 10;
+const MOST_LIST_ITEMS: usize = 8192;
 
-/// The file's text, with the bare `NaN` and `Infinity` of Python turned into strings.
-pub(super) fn text(file: impl Read) -> Result<String> {
-    let bytes = read_at_most(file, MOST_BYTES).map_err(Error::unreadable)?;
-    let source = encoding_rs::UTF_8.decode(&bytes).0;
-    if !source.trim_start().starts_with('{') {
-        let start: String = source.trim_start().chars().take(20).collect();
+/// Python's bare words, and strings of the same length that take their place.
+const BARE_WORDS: [(&str, &str); 3] =
+    [("NaN", r#""N""#), ("Infinity", r#""Infini""#), ("-Infinity", r#""-Infini""#)];
+
+/// The text of a file of `length` bytes, as JSON that serde reads within a bounded scratch space.
+pub(super) fn text(file: impl BufRead, length: u64) -> Result<String> {
+    let mut bytes = decoded(file, length)?;
+    if bytes.trim_ascii_start().first() != Some(&b'{') {
+        let start = bytes.trim_ascii_start().get(..20).unwrap_or(bytes.trim_ascii_start());
+        let start = String::from_utf8_lossy(start);
         return Err(Error::unreadable(format!(
             "neither a JSON object nor a GGUF: it starts {}",
             quoted(&start)
         )));
     }
-    let mut text = String::with_capacity(source.len());
-    let (mut rest, mut in_string, mut escaped, mut depth, mut members) =
-        (source.chars(), false, false, 0_usize, 0);
+    let (mut scanner, mut members) = (Scanner::default(), 0);
+    let mut rest = bytes.as_mut_slice();
     loop {
-        let bare = ["NaN", "Infinity", "-Infinity"]
-            .into_iter()
-            .find(|word| !in_string && rest.as_str().starts_with(word));
-        if let Some(word) = bare {
-            text.extend(["\"", word, "\""]);
-            rest.nth(word.len() - 1);
+        if !scanner.in_string {
+            quote_bare_word(rest);
         }
-        let Some(c) = rest.next() else { return Ok(text) };
-        match c {
-            _ if escaped => escaped = false,
-            '\\' => escaped = in_string,
-            '"' => in_string = !in_string,
-            _ if in_string => {}
-            '{' | '[' => depth += 1,
-            '}' | ']' => depth = depth.saturating_sub(1),
-            ':' => members += 1,
-            _ => {}
-        }
-        if depth > MOST_DEPTH {
-            return Err(Error::unreadable(format!("nested deeper than the limit of {MOST_DEPTH}")));
-        }
+        let Some((byte, after)) = rest.split_first_mut() else { break };
+        scanner.step(*byte).map_err(Error::unreadable)?;
+        members += usize::from(*byte == b':' && !scanner.in_string);
         if members > MOST_MEMBERS {
             return Err(Error::unreadable(format!("more than the limit of {MOST_MEMBERS} keys")));
         }
-        text.push(c);
+        rest = after;
+    }
+    String::from_utf8(bytes).map_err(Error::unreadable)
+}
+
+/// Decodes piece by piece, so that the file is held once.
+fn decoded(mut file: impl BufRead, length: u64) -> Result<Vec<u8>> {
+    let too_large = || Error::unreadable(format!("larger than the limit of {} MiB", MOST_BYTES >> 20));
+    if length > MOST_BYTES as u64 {
+        return Err(too_large());
+    }
+    let (mut text, mut piece) = (Vec::new(), [0; 4096]);
+    memory::reserve(&mut text, length as usize)?;
+    let mut decoder = encoding_rs::UTF_8.new_decoder();
+    loop {
+        let source = file.fill_buf().map_err(Error::io)?;
+        let is_last = source.is_empty();
+        let (_, read, written, _) = decoder.decode_to_utf8(source, &mut piece, is_last);
+        file.consume(read);
+        if text.len() + written > MOST_BYTES {
+            return Err(too_large());
+        }
+        memory::reserve(&mut text, written)?;
+        text.extend(piece.iter().take(written));
+        if is_last {
+            return Ok(text);
+        }
+    }
+}
+
+fn quote_bare_word(text: &mut [u8]) {
+    for (word, string) in BARE_WORDS {
+        if let Some(found) = text.get_mut(..word.len()).filter(|found| *found == word.as_bytes()) {
+            found.copy_from_slice(string.as_bytes());
+        }
     }
 }
 
 pub(super) fn malformed(error: serde_json::Error) -> Error {
     let what = if error.is_eof() { "truncated JSON" } else { "not valid JSON" };
-    Error::unreadable(format!("{what}: {}", crate::text::shortened(&error.to_string(), 160)))
+    Error::unreadable(format!("{what}: {}", shortened(&error, 160)))
 }
 
 /// A null reads as an absent key, except through `is_null`.
 #[derive(Default)]
-pub(super) struct Object<'a>(BTreeMap<String, &'a RawValue>);
+pub(super) struct Object<'a> {
+    text: &'a str,
+    /// In the order of their keys.
+    members: Vec<Member>,
+}
+
+/// Places in the text, which take half the room of two slices.
+struct Member {
+    key: Range<u32>,
+    value: Range<u32>,
+}
+
+fn slice<'a>(text: &'a str, place: &Range<u32>) -> &'a str {
+    text.get(place.start as usize..place.end as usize).unwrap_or_default()
+}
+
+fn place(text: &str, part: &str) -> Range<u32> {
+    let start = part.as_ptr().addr() - text.as_ptr().addr();
+    start as u32..(start + part.len()) as u32
+}
 
 impl<'a> Object<'a> {
+    /// `text` is all or a part of what [`text`] gave.
     pub fn parse(text: &'a str) -> Result<Self> {
-        serde_json::from_str(text).map(Self).map_err(malformed)
+        if !text.trim_start().starts_with('{') {
+            return Err(Error::unreadable(format!("{} is not an object", quoted(text))));
+        }
+        let mut members = Vec::new();
+        memory::reserve(&mut members, each_child(text, |_, _| ())?)?;
+        each_child(text, |key, value| {
+            members.push(Member { key: place(text, key), value: place(text, value) })
+        })?;
+        // Of two equal keys Python keeps the last.
+        members.sort_unstable_by_key(|member| (slice(text, &member.key), u32::MAX - member.key.start));
+        members.dedup_by_key(|member| slice(text, &member.key));
+        Ok(Self { text, members })
+    }
+
+    fn value(&self, key: &str) -> Option<&'a str> {
+        let at = self.members.binary_search_by_key(&key, |member| slice(self.text, &member.key)).ok()?;
+        Some(slice(self.text, &self.members.get(at)?.value))
+    }
+
+    /// The value's JSON text.
+    pub fn raw(&self, key: &str) -> Option<&'a str> {
+        self.value(key).filter(|text| *text != "null")
     }
 
     pub fn is_null(&self, key: &str) -> bool {
-        self.0.get(key).is_some_and(|raw| raw.get() == "null")
+        self.value(key) == Some("null")
     }
 
     /// The keys that switch something on.
     pub fn set_keys(&self) -> impl Iterator<Item = &str> {
-        let is_set = |raw: &RawValue| !["null", "false", "0", "[]", "{}", "\"\""].contains(&raw.get());
-        self.0.iter().filter(move |(_, raw)| is_set(raw)).map(|(key, _)| key.as_str())
+        let is_set = |value| !["null", "false", "0", "[]", "{}", "\"\""].contains(&slice(self.text, value));
+        let set = self.members.iter().filter(move |member| is_set(&member.value));
+        set.map(|member| slice(self.text, &member.key))
     }
 
     pub fn object(&self, key: &str) -> Result<Option<Self>> {
-        self.get(key, "an object", |text| Self::parse(text).ok())
+        self.get(key, "an object", |text| text.starts_with('{').then_some(text))?.map(Self::parse).transpose()
     }
 
     pub fn objects(&self, key: &str) -> Result<Option<Vec<&'a RawValue>>> {
-        self.get(key, "a list", |text| {
-            (text.len() <= 4 * MOST_LIST_BYTES).then(|| serde_json::from_str(text).ok())?
-        })
+        self.items(key, "a list", |text| serde_json::from_str(text).ok())
     }
 
     pub fn string(&self, key: &str) -> Result<Option<String>> {
@@ -102,17 +165,42 @@ impl<'a> Object<'a> {
         self.get(key, "true or false", |text| text.parse().ok())
     }
 
-    /// JavaScript and YAML tools turn 32 into 32.0.
     pub fn number(&self, key: &str) -> Result<Option<u32>> {
-        let whole = |value: &f64| value.fract() == 0.0 && (0.0..=u32::MAX.into()).contains(value);
-        self.scalar(key, "a whole number from 0 to 4294967295", |text| {
-            text.parse().ok().filter(whole).map(|n: f64| n as u32)
-        })
+        self.scalar(key, "a whole number from 0 to 4294967295", whole_number)
     }
 
     pub fn list<T: DeserializeOwned>(&self, key: &str) -> Result<Option<Vec<T>>> {
-        let parse = |text: &str| (text.len() <= MOST_LIST_BYTES).then(|| serde_json::from_str(text).ok())?;
-        self.get(key, "a list with an item for each layer", parse)
+        self.items(key, "a list with an item for each layer", |text| match whole_number(text) {
+            _ if text.len() > MOST_SCALAR_BYTES => None,
+            Some(number) => serde_json::from_value(number.into()).ok(),
+            None => serde_json::from_str(text).ok(),
+        })
+    }
+
+    fn items<T>(
+        &self,
+        key: &str,
+        expected: &str,
+        parse: impl Fn(&'a str) -> Option<T>,
+    ) -> Result<Option<Vec<T>>> {
+        let Some(list) = self.get(key, expected, |text| text.starts_with('[').then_some(text))? else {
+            return Ok(None);
+        };
+        let count = each_child(list, |_, _| ())?;
+        if count > MOST_LIST_ITEMS {
+            return Err(Error::unreadable(format!(
+                "{key} has more than the limit of {MOST_LIST_ITEMS} items"
+            )));
+        }
+        let (mut texts, mut items) = (Vec::new(), Vec::new());
+        memory::reserve(&mut texts, count)?;
+        memory::reserve(&mut items, count)?;
+        each_child(list, |_, text| texts.push(text))?;
+        for text in texts {
+            memory::check()?;
+            items.push(parse(text).ok_or_else(|| unexpected(key, list, expected))?);
+        }
+        Ok(Some(items))
     }
 
     /// These are read again for each layer, so their length is bounded.
@@ -122,7 +210,7 @@ impl<'a> Object<'a> {
         expected: &str,
         parse: impl FnOnce(&str) -> Option<T>,
     ) -> Result<Option<T>> {
-        if self.0.get(key).is_some_and(|raw| raw.get().len() > MOST_SCALAR_BYTES) {
+        if self.raw(key).is_some_and(|text| text.len() > MOST_SCALAR_BYTES) {
             return Err(Error::unreadable(format!(
                 "{key} is longer than the limit of {MOST_SCALAR_BYTES} bytes"
             )));
@@ -136,11 +224,57 @@ impl<'a> Object<'a> {
         expected: &str,
         parse: impl FnOnce(&'a str) -> Option<T>,
     ) -> Result<Option<T>> {
-        let Some(text) = self.0.get(key).map(|raw| raw.get()).filter(|text| *text != "null") else {
-            return Ok(None);
-        };
-        parse(text)
-            .map(Some)
-            .ok_or_else(|| Error::unreadable(format!("{key} is {}, not {expected}", quoted(text))))
+        let Some(text) = self.raw(key) else { return Ok(None) };
+        memory::check()?;
+        parse(text).map(Some).ok_or_else(|| unexpected(key, text, expected))
+    }
+}
+
+/// JavaScript and YAML tools turn 32 into 32.0.
+fn whole_number(text: &str) -> Option<u32> {
+    let number: f64 = text.parse().ok()?;
+    (number.fract() == 0.0 && (0.0..=u32::MAX.into()).contains(&number)).then_some(number as u32)
+}
+
+fn unexpected(key: &str, text: &str, expected: &str) -> Error {
+    let written = BARE_WORDS.iter().find(|(_, string)| *string == text).map_or(text, |(word, _)| word);
+    Error::unreadable(format!("{key} is {}, not {expected}", quoted(written)))
+}
+
+/// Gives `take` each key and value of an object, or each item of a list with an empty key, and counts
+/// them. They stay JSON text, for serde would copy a string that has an escape.
+fn each_child<'a>(text: &'a str, take: impl FnMut(&'a str, &'a str)) -> Result<usize> {
+    memory::check()?;
+    let mut json = serde_json::Deserializer::from_str(text);
+    let count = json.deserialize_any(Children(take)).map_err(malformed)?;
+    json.end().map_err(malformed)?;
+    Ok(count)
+}
+
+struct Children<F>(F);
+
+impl<'a, F: FnMut(&'a str, &'a str)> Visitor<'a> for Children<F> {
+    type Value = usize;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object or a list")
+    }
+
+    fn visit_map<M: MapAccess<'a>>(mut self, mut map: M) -> Result<usize, M::Error> {
+        let mut count = 0;
+        while let Some((key, value)) = map.next_entry::<&RawValue, &RawValue>()? {
+            self.0(key.get().trim_matches('"'), value.get());
+            count += 1;
+        }
+        Ok(count)
+    }
+
+    fn visit_seq<S: SeqAccess<'a>>(mut self, mut list: S) -> Result<usize, S::Error> {
+        let mut count = 0;
+        while let Some(item) = list.next_element::<&RawValue>()? {
+            self.0("", item.get());
+            count += 1;
+        }
+        Ok(count)
     }
 }

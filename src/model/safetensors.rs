@@ -1,71 +1,44 @@
-//! Weight bytes from safetensors headers. Headers and the index are streamed: a large mixture of
+//! A safetensors header, and the index of a set of them. Both are streamed: a large mixture of
 //! experts names hundreds of thousands of tensors.
 
 use std::collections::BTreeSet;
 use std::fmt;
 use std::io::{BufRead, BufReader, Read};
 use std::marker::PhantomData;
-use std::path::Path;
 
-use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde::de::{self, Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 
-use super::folder::{MOST_SHARDS, Shard, shard_path};
+use super::file::{Opened, truncated};
 use super::json::malformed;
-use super::{file_bytes, with_file};
+use super::json_scan::Clipped;
+use super::shard::MOST_SHARDS;
+use super::tally::Tally;
 use crate::error::{Error, Result};
+use crate::memory;
 
-const INDEX: &str = "model.safetensors.index.json";
 /// The format's own limit, which we also hold an index to.
 const MOST_HEADER_BYTES: u64 = 100_000_000;
 
-/// `None` if the folder has no safetensors, or several sets with nothing to choose between them.
-pub(super) fn weights_bytes(folder: &Path, names: &[String]) -> Result<Option<u64>> {
-    let has = |name: &str| names.iter().any(|found| found == name);
-    let files: Vec<_> =
-        names.iter().filter(|name| name.ends_with(".safetensors") && !name.starts_with("adapter_")).collect();
-    // The order in which transformers looks.
-    let shards = if has("model.safetensors") {
-        BTreeSet::from(["model.safetensors".to_owned()])
-    } else if has(INDEX) {
-        with_file(&folder.join(INDEX), |file| indexed_shards(file_bytes(file)?, file))?
-    } else if let Some(shard) = files.iter().find_map(|name| Shard::of(name)) {
-        // gpt-oss numbers its shards from 0.
-        let first = u32::from(!has(&shard.name(0)));
-        (first..=shard.count.min(MOST_SHARDS + 1)).map(|number| shard.name(number)).collect()
-    } else if let ([only], false) =
-        (files.as_slice(), names.iter().any(|name| name.starts_with("pytorch_model")))
-    {
-        BTreeSet::from([(*only).clone()])
-    } else {
-        return Ok(None);
-    };
-    let mut total: u64 = 0;
-    for name in shards {
-        total = total.saturating_add(with_file(&shard_path(folder, &name)?, |file| {
-            data_bytes(file_bytes(file)?, file)
-        })?);
-    }
-    Ok(Some(total))
-}
-
-fn indexed_shards(length: u64, mut file: impl BufRead) -> Result<BTreeSet<String>> {
-    if length > MOST_HEADER_BYTES {
+/// The names of the files that an index lists.
+pub(super) fn indexed_shards(file: &mut Opened) -> Result<BTreeSet<String>> {
+    if file.bytes > MOST_HEADER_BYTES {
         return Err(Error::unreadable("larger than the limit of 100 MB"));
     }
-    if file.fill_buf().is_ok_and(|start| start.starts_with("\u{feff}".as_bytes())) {
-        file.consume(3);
+    if file.starts_with("\u{feff}".as_bytes())? {
+        file.reader.consume(3);
     }
-    let shards = stream(
-        file,
-        Members::new(|key: &str| key == "weight_map", ShardSet(BTreeSet::new()), |_, set| Ok(set)),
-    )?
-    .0;
+    let mut shards = BTreeSet::new();
+    let keep = |_: &str, ShardSet(set)| {
+        shards = set;
+        Ok(())
+    };
+    stream(&mut file.reader, Members::new(|key| key == "weight_map", keep))?;
     if shards.is_empty() { Err(Error::unreadable("it has no weight_map")) } else { Ok(shards) }
 }
 
-fn data_bytes(length: u64, mut file: impl Read) -> Result<u64> {
+pub(super) fn add_tensors(file: &mut Opened, header_only: bool, tally: &mut Tally) -> Result<()> {
     let mut size = [0; 8];
-    file.read_exact(&mut size).map_err(|_| Error::unreadable("truncated before its header"))?;
+    file.reader.read_exact(&mut size).map_err(|_| Error::unreadable("truncated before its header"))?;
     let size = u64::from_le_bytes(size);
     if size > MOST_HEADER_BYTES {
         return Err(Error::unreadable(format!(
@@ -73,64 +46,78 @@ fn data_bytes(length: u64, mut file: impl Read) -> Result<u64> {
         )));
     }
     let held =
-        length.checked_sub(8 + size).ok_or_else(|| Error::unreadable("truncated inside its header"))?;
-    let last_end = |end: u64, Offsets(own)| Ok(end.max(own));
-    // The format allows no gap between tensors, so the last one's end is their sum.
-    let end = stream(file.take(size), Members::new(|key: &str| key != "__metadata__", 0, last_end))?;
-    if end > held {
-        return Err(Error::unreadable(format!("truncated: it holds {held} of {end} bytes of tensors")));
-    }
-    Ok(end)
+        file.bytes.checked_sub(8 + size).ok_or_else(|| Error::unreadable("truncated inside its header"))?;
+    let mut last_end = 0;
+    let add = |name: &str, Offsets { begin, end }| {
+        tally.add_named(name, end.checked_sub(begin).ok_or("a tensor ends before it begins")?);
+        last_end = last_end.max(end);
+        Ok(())
+    };
+    stream((&mut file.reader).take(size), Members::new(|key| key != "__metadata__", add))?;
+    if last_end > held && !header_only { Err(truncated(held, last_end)) } else { Ok(()) }
 }
 
-fn stream<'de, S: DeserializeSeed<'de>>(file: impl Read, seed: S) -> Result<S::Value> {
-    let mut json = serde_json::Deserializer::from_reader(BufReader::new(file));
-    seed.deserialize(&mut json).and_then(|value| json.end().map(|()| value)).map_err(malformed)
+fn stream<'de>(file: impl BufRead, members: impl Visitor<'de, Value = ()>) -> Result<()> {
+    let mut json = serde_json::Deserializer::from_reader(BufReader::new(Clipped::new(file)));
+    let read = json.deserialize_map(members).and_then(|()| json.end());
+    // serde's error keeps only the words of ours.
+    memory::check()?;
+    read.map_err(malformed)
 }
 
-/// Folds the wanted members of an object, and skips the rest.
-struct Members<W, A, F, T> {
-    wanted: W,
-    start: A,
-    fold: F,
+/// Gives `take` the wanted members of an object, and skips the rest.
+struct Members<F, T> {
+    wanted: fn(&str) -> bool,
+    take: F,
     member: PhantomData<T>,
 }
 
-impl<W: Fn(&str) -> bool, A, F: Fn(A, T) -> Result<A, &'static str>, T> Members<W, A, F, T> {
-    fn new(wanted: W, start: A, fold: F) -> Self {
-        Self { wanted, start, fold, member: PhantomData }
+impl<F: FnMut(&str, T) -> Result<(), &'static str>, T> Members<F, T> {
+    fn new(wanted: fn(&str) -> bool, take: F) -> Self {
+        Self { wanted, take, member: PhantomData }
     }
 }
 
-impl<'de, W: Fn(&str) -> bool, A, F: Fn(A, T) -> Result<A, &'static str>, T: Deserialize<'de>> Visitor<'de>
-    for Members<W, A, F, T>
-{
-    type Value = A;
+impl<'de, F: FnMut(&str, T) -> Result<(), &'static str>, T: Deserialize<'de>> Visitor<'de> for Members<F, T> {
+    type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("an object")
     }
 
-    fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<A, M::Error> {
-        let mut folded = self.start;
-        while let Some(key) = map.next_key::<String>()? {
+    fn visit_map<M: MapAccess<'de>>(mut self, mut map: M) -> Result<(), M::Error> {
+        while let Some(Name(key)) = map.next_key()? {
+            memory::check().map_err(de::Error::custom)?;
             if (self.wanted)(&key) {
-                folded = (self.fold)(folded, map.next_value()?).map_err(de::Error::custom)?;
+                (self.take)(&key, map.next_value()?).map_err(de::Error::custom)?;
             } else {
                 map.next_value::<IgnoredAny>()?;
             }
         }
-        Ok(folded)
+        Ok(())
     }
 }
 
-impl<'de, W: Fn(&str) -> bool, A, F: Fn(A, T) -> Result<A, &'static str>, T: Deserialize<'de>>
-    DeserializeSeed<'de> for Members<W, A, F, T>
-{
-    type Value = A;
+/// A string that may have been cut inside a character.
+struct Name(String);
 
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<A, D::Error> {
-        deserializer.deserialize_map(self)
+impl<'de> Deserialize<'de> for Name {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_bytes(Lossy).map(Self)
+    }
+}
+
+struct Lossy;
+
+impl Visitor<'_> for Lossy {
+    type Value = String;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
+        Ok(String::from_utf8_lossy(bytes).into_owned())
     }
 }
 
@@ -138,24 +125,31 @@ struct ShardSet(BTreeSet<String>);
 
 impl<'de> Deserialize<'de> for ShardSet {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let add = |mut set: BTreeSet<String>, name: String| {
-            let fits = name.len() <= 1024 && (set.len() < MOST_SHARDS as usize || set.contains(&name));
+        let mut set = BTreeSet::new();
+        let add = |_: &str, Name(name)| {
+            let is_short = name.len() <= 1024;
             set.insert(name);
-            fits.then_some(set).ok_or("past the limit of 4096 shards, or of 1024 bytes in a name")
+            let fits = is_short && set.len() <= MOST_SHARDS as usize;
+            fits.then_some(()).ok_or("past the limit of 4096 shards, or of 1024 bytes in a name")
         };
-        Members::new(|_: &str| true, BTreeSet::new(), add).deserialize(deserializer).map(Self)
+        deserializer.deserialize_map(Members::new(|_| true, add))?;
+        Ok(Self(set))
     }
 }
 
-/// Where a tensor ends.
-struct Offsets(u64);
+struct Offsets {
+    begin: u64,
+    end: u64,
+}
 
 impl<'de> Deserialize<'de> for Offsets {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let end = |_, [begin, end]: [u64; 2]| {
-            (begin <= end).then_some(Some(end)).ok_or("a tensor ends before it begins")
+        let mut offsets = None;
+        let keep = |_: &str, [begin, end]: [u64; 2]| {
+            offsets = Some(Self { begin, end });
+            Ok(())
         };
-        let end = Members::new(|key: &str| key == "data_offsets", None, end).deserialize(deserializer)?;
-        end.map(Self).ok_or_else(|| de::Error::missing_field("data_offsets"))
+        deserializer.deserialize_map(Members::new(|key| key == "data_offsets", keep))?;
+        offsets.ok_or_else(|| de::Error::missing_field("data_offsets"))
     }
 }

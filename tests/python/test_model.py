@@ -3,7 +3,12 @@ from common import MIB, RELEASE_1, differing_fields
 
 
 def test_the_answer_has_the_headers_fields():
-    assert differing_fields(membudget.ModelInfo, "mb_model_info") == {"runs", "run_count"}
+    assert differing_fields(membudget.ModelInfo, "mb_model_info") == {
+        *("runs", "inventory", "layer_weights", "prediction_runs"),
+        *("run_count", "layer_weights_count", "prediction_run_count"),
+    }
+    assert differing_fields(membudget.Inventory, "mb_inventory") == {"multimodal"}
+    assert differing_fields(membudget.LayerWeights, "mb_layer_weights") == set()
 
 
 def test_a_model_is_read_and_budgeted():

@@ -1,21 +1,69 @@
 """Model files."""
 
-from dataclasses import dataclass
+import json
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol, runtime_checkable
 
 from . import _convert as _c
+from ._error import Error
 from ._layer import RUN_STRIDE, LayerRun, from_struct
 from ._native import ffi, lib
 
-__all__ = ["ModelInfo", "read_model"]
+__all__ = ["Inventory", "LayerWeights", "ModelInfo", "read_model"]
 
 
 # The library reads at most so many layers, and a model has no more runs than layers.
-MOST_RUNS = 1024
+MOST_LAYERS = 1024
+LAYER_WEIGHTS_STRIDE = ffi.sizeof("mb_layer_weights")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inventory:
+    """A model's weights by role, and the widths that activations depend on. What the files do not show is 0."""
+
+    embedding_bytes: int = 0
+    output_bytes: int = 0
+    tied_output_bytes: int = 0
+    layer_bytes: int = 0
+    expert_bytes: int = 0
+    kv_projection_bytes: int = 0
+    unsplit_bytes: int = 0
+    prediction_bytes: int = 0
+    projector_bytes: int = 0
+    other_bytes: int = 0
+    context_tokens: int = 0
+    hidden_size: int = 0
+    vocabulary_size: int = 0
+    heads: int = 0
+    head_size: int = 0
+    ffn_size: int = 0
+    experts: int = 0
+    experts_used: int = 0
+    expert_size: int = 0
+    layer_embedding_size: int = 0
+    prediction_layers: int = 0
+    multimodal: bool = False
+    kv_type: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class LayerWeights:
+    """One layer's part of the inventory's figures of the same names."""
+
+    layer_bytes: int = 0
+    expert_bytes: int = 0
+    kv_projection_bytes: int = 0
+    unsplit_bytes: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModelInfo:
-    """A model's layers, for `kv_budget`, and what else its files show."""
+    """A model's layers, for `kv_budget`, and what else its files show.
+
+    `path` is what an engine is to be given. Two are equal wherever their files lie.
+    """
 
     family: str
     runs: tuple[LayerRun, ...]
@@ -23,12 +71,106 @@ class ModelInfo:
     context_tokens: int | None
     weights_bytes: int | None
     warnings: tuple[str, ...]
+    inventory: Inventory = Inventory()
+    layer_weights: tuple[LayerWeights, ...] = field(default=(), repr=False)
+    prediction_runs: tuple[LayerRun, ...] = ()
+    path: str | None = field(default=None, compare=False)
+    projector_path: str | None = field(default=None, compare=False)
 
 
-def read_model(path: _c.Path) -> ModelInfo:
-    """Reads the headers of a config.json, a model folder or a GGUF. A config.json alone shows no weights."""
-    out, array = _c.sized("mb_model_info"), ffi.new("mb_layer_run[]", MOST_RUNS)
-    values = {"runs": array, "run_capacity": MOST_RUNS, "run_stride": RUN_STRIDE}
-    _c.call(lib.mb_model_read, "mb_model_query", out, path=_c.text("path", path), **values)
-    runs = tuple(map(from_struct, array[0 : out.run_count]))
-    return _c.answer(ModelInfo, out, "MODEL", runs=runs)
+@runtime_checkable
+class ConfigObject(Protocol):
+    """A config of transformers."""
+
+    def to_dict(self) -> Mapping[str, Any]: ...
+
+
+def read_model(
+    path: _c.Path | Mapping[str, Any] | ConfigObject,
+    *,
+    header_only: bool = False,
+    look_up: bool = True,
+    projector: _c.Path | None = None,
+) -> ModelInfo:
+    """Reads the headers of a config.json, a model folder or a GGUF. A config alone shows no weights.
+
+    `path` can also be a config as a dict or as transformers' object, or, with `look_up`, a Hub id or an Ollama
+    name that is already on this disk. With `header_only` a file may stop anywhere after its header. `projector`
+    is a projector's GGUF to count, in place of any beside the model.
+    """
+    if isinstance(path, Mapping | ConfigObject):
+        source = {"config_json": _c.text("path", config_json(path))}
+    else:
+        source = {"path": _c.text("path", path)}
+    out, inventory = _c.sized("mb_model_info"), _c.sized("mb_inventory")
+    runs, prediction_runs = ffi.new("mb_layer_run[]", MOST_LAYERS), ffi.new("mb_layer_run[]", MOST_LAYERS)
+    layer_weights = ffi.new("mb_layer_weights[]", MOST_LAYERS)
+    _c.call(
+        lib.mb_model_read,
+        "mb_model_query",
+        out,
+        **source,
+        flags=_c.flags("MODEL", header_only=header_only, look_up=look_up),
+        projector=_c.text("projector", projector),
+        inventory=inventory,
+        runs=runs,
+        run_capacity=MOST_LAYERS,
+        run_stride=RUN_STRIDE,
+        prediction_runs=prediction_runs,
+        prediction_run_capacity=MOST_LAYERS,
+        prediction_run_stride=RUN_STRIDE,
+        layer_weights=layer_weights,
+        layer_weights_capacity=MOST_LAYERS,
+        layer_weights_stride=LAYER_WEIGHTS_STRIDE,
+    )
+    return _c.answer(
+        ModelInfo,
+        out,
+        "MODEL",
+        runs=tuple(map(from_struct, runs[0 : out.run_count])),
+        prediction_runs=tuple(map(from_struct, prediction_runs[0 : out.prediction_run_count])),
+        inventory=inventory_from_struct(inventory),
+        layer_weights=tuple(_c.answer(LayerWeights, it, "MODEL") for it in layer_weights[0 : out.layer_weights_count]),
+        path=os.fsdecode(ffi.string(out.path)) or None,
+        projector_path=os.fsdecode(ffi.string(out.projector_path)) or None,
+    )
+
+
+def config_json(config: Mapping[str, Any] | ConfigObject) -> str:
+    try:
+        return json.dumps(config, default=plain, skipkeys=True)
+    except (ValueError, RecursionError) as cause:
+        raise Error("invalid_argument", f"the config cannot be written as JSON: {cause}") from None
+
+
+def plain(value: Any) -> object:
+    """What JSON lacks: other mappings, nested configs, numpy's values, and torch's types by their names."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, ConfigObject):
+        return value.to_dict()
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+def inventory_from_struct(struct: Any) -> Inventory:
+    declares_type = struct.known & lib.MB_INVENTORY_KNOWN_KV_TYPE
+    kv_type = _c.name_of("TYPE", struct.kv_type) if declares_type else None
+    multimodal = bool(struct.flags & lib.MB_INVENTORY_MULTIMODAL)
+    return _c.answer(Inventory, struct, "INVENTORY", multimodal=multimodal, kv_type=kv_type)
+
+
+def inventory_struct(inventory: Inventory) -> Any:
+    values = dict(vars(inventory))
+    flags, kv_type = _c.flags("INVENTORY", multimodal=values.pop("multimodal")), values.pop("kv_type")
+    struct = _c.sized("mb_inventory", flags=flags, **values)
+    if kv_type is not None:
+        struct.known, struct.kv_type = lib.MB_INVENTORY_KNOWN_KV_TYPE, _c.code("TYPE", "kv_type", kv_type)
+    return struct
+
+
+def layer_weights_array(layer_weights: Iterable[LayerWeights]) -> Any:
+    listed = list(layer_weights)
+    array = ffi.new("mb_layer_weights[]", len(listed))
+    for weights, struct in zip(listed, array, strict=True):
+        _c.fill(struct, vars(weights))
+    return array

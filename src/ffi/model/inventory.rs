@@ -1,0 +1,155 @@
+//! `mb_inventory` and `mb_layer_weights`, which the model reader writes and the budget reads.
+
+use crate::error::{Error, Result};
+use crate::ffi::sized::growable;
+use crate::ffi::{check_bits, decode};
+use crate::kv::{Inventory, LayerWeights};
+use crate::named::Coded;
+
+/// `mb_inventory.flags`: the model takes images or audio too.
+pub const MB_INVENTORY_MULTIMODAL: u32 = 0x1;
+/// `mb_inventory.known`: the checkpoint declares that type.
+pub const MB_INVENTORY_KNOWN_KV_TYPE: u32 = 0x1;
+
+/// What a budget needs to know of a model beside its layer runs. A figure that the files do not show is 0.
+/// The embedding, output, layer, prediction, projector and other bytes add up to the weights, as stored.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct mb_inventory {
+    /// sizeof(mb_inventory), set by the caller.
+    pub struct_size: u32,
+    /// `MB_INVENTORY_*` bits.
+    pub flags: u32,
+    /// The tables that the input is looked up in: tokens, positions, and Gemma's per-layer embeddings.
+    pub embedding_bytes: u64,
+    /// The output head, if it is stored, and the final norm.
+    pub output_bytes: u64,
+    /// The token table's size if it is the output head too, else 0. A device that holds the output
+    /// and not the embedding needs a second copy.
+    pub tied_output_bytes: u64,
+    /// All the layers, with their experts and without the prediction layers.
+    pub layer_bytes: u64,
+    /// Of `layer_bytes`, the routed experts.
+    pub expert_bytes: u64,
+    /// Of `layer_bytes`, the K and V projections, which divide among no more ranks than there are KV heads.
+    pub kv_projection_bytes: u64,
+    /// Of `layer_bytes`, what every tensor-parallel rank holds whole: norms, routers, latent projections.
+    pub unsplit_bytes: u64,
+    /// The layers that predict further tokens (MTP).
+    pub prediction_bytes: u64,
+    /// The image and audio encoders, in the checkpoint or in a file beside it.
+    pub projector_bytes: u64,
+    /// Tensors of no known role.
+    pub other_bytes: u64,
+    /// The trained context length.
+    pub context_tokens: u64,
+    /// The width of the residual stream.
+    pub hidden_size: u32,
+    /// Tokens in the vocabulary.
+    pub vocabulary_size: u32,
+    /// Query heads, in the layer that has most.
+    pub heads: u32,
+    /// The size of one query head.
+    pub head_size: u32,
+    /// The width of the widest dense feed-forward network or shared expert.
+    pub ffn_size: u32,
+    /// Routed experts in a layer.
+    pub experts: u32,
+    /// Routed experts that one token passes through.
+    pub experts_used: u32,
+    /// The width of one routed expert.
+    pub expert_size: u32,
+    /// The width of the embedding that each layer has of its own, as in Gemma 3n.
+    pub layer_embedding_size: u32,
+    /// How many layers predict further tokens.
+    pub prediction_layers: u32,
+    /// Optional: the `MB_TYPE_*` that the checkpoint declares for its cache.
+    pub kv_type: u32,
+    /// `MB_INVENTORY_KNOWN_*` bits.
+    pub known: u32,
+}
+growable!(mb_inventory, 144);
+
+/// One layer's part of `mb_inventory`'s figures of the same names. It grows by its array's stride.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct mb_layer_weights {
+    /// All of the layer's tensors.
+    pub layer_bytes: u64,
+    /// Of those, the routed experts.
+    pub expert_bytes: u64,
+    /// Of those, the K and V projections.
+    pub kv_projection_bytes: u64,
+    /// Of those, what every tensor-parallel rank holds whole.
+    pub unsplit_bytes: u64,
+}
+growable!(mb_layer_weights, 32);
+
+/// Builds `$target` from the fields that both sides spell alike, and those given.
+macro_rules! convert_inventory {
+    ($target:ident from $source:ident { $($fields:tt)* }) => {
+        $target {
+            embedding_bytes: $source.embedding_bytes,
+            output_bytes: $source.output_bytes,
+            tied_output_bytes: $source.tied_output_bytes,
+            layer_bytes: $source.layer_bytes,
+            expert_bytes: $source.expert_bytes,
+            kv_projection_bytes: $source.kv_projection_bytes,
+            unsplit_bytes: $source.unsplit_bytes,
+            prediction_bytes: $source.prediction_bytes,
+            projector_bytes: $source.projector_bytes,
+            other_bytes: $source.other_bytes,
+            context_tokens: $source.context_tokens,
+            hidden_size: $source.hidden_size,
+            vocabulary_size: $source.vocabulary_size,
+            heads: $source.heads,
+            head_size: $source.head_size,
+            ffn_size: $source.ffn_size,
+            experts: $source.experts,
+            experts_used: $source.experts_used,
+            expert_size: $source.expert_size,
+            layer_embedding_size: $source.layer_embedding_size,
+            prediction_layers: $source.prediction_layers,
+            $($fields)*
+        }
+    };
+}
+
+impl From<Inventory> for mb_inventory {
+    fn from(inventory: Inventory) -> Self {
+        convert_inventory!(Self from inventory {
+            struct_size: 0,
+            flags: if inventory.multimodal { MB_INVENTORY_MULTIMODAL } else { 0 },
+            kv_type: inventory.kv_type.map_or(0, Coded::code),
+            known: if inventory.kv_type.is_some() { MB_INVENTORY_KNOWN_KV_TYPE } else { 0 },
+        })
+    }
+}
+
+impl TryFrom<mb_inventory> for Inventory {
+    type Error = Error;
+
+    fn try_from(inventory: mb_inventory) -> Result<Self> {
+        check_bits("mb_inventory.flags", inventory.flags, MB_INVENTORY_MULTIMODAL)?;
+        check_bits("mb_inventory.known", inventory.known, MB_INVENTORY_KNOWN_KV_TYPE)?;
+        let kv_type = decode(inventory.kv_type, "mb_inventory.kv_type is unknown")?;
+        Ok(convert_inventory!(Self from inventory {
+            multimodal: inventory.flags & MB_INVENTORY_MULTIMODAL != 0,
+            kv_type: (inventory.known & MB_INVENTORY_KNOWN_KV_TYPE != 0).then_some(kv_type),
+        }))
+    }
+}
+
+impl From<LayerWeights> for mb_layer_weights {
+    fn from(weights: LayerWeights) -> Self {
+        let LayerWeights { layer_bytes, expert_bytes, kv_projection_bytes, unsplit_bytes } = weights;
+        Self { layer_bytes, expert_bytes, kv_projection_bytes, unsplit_bytes }
+    }
+}
+
+impl From<mb_layer_weights> for LayerWeights {
+    fn from(weights: mb_layer_weights) -> Self {
+        let mb_layer_weights { layer_bytes, expert_bytes, kv_projection_bytes, unsplit_bytes } = weights;
+        Self { layer_bytes, expert_bytes, kv_projection_bytes, unsplit_bytes }
+    }
+}

@@ -1,0 +1,174 @@
+//! A Hub id or an Ollama name to the files that those tools have already downloaded.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use super::file::{Listing, if_readable, listed};
+use super::{Source, folder, hub, ollama};
+use crate::error::{Error, ErrorKind, Result};
+use crate::text::{quoted, shortened};
+
+/// Ollama's own registry, as its two layouts of manifests call it.
+const OLLAMA_HOSTS: [&str; 2] = ["ollama.com", "registry.ollama.ai"];
+const OLLAMA_LAYOUTS: [&str; 2] = ["manifests-v2", "manifests"];
+/// Where Ollama's Linux service keeps its models.
+const OLLAMA_SERVICE_STORE: &str = "/usr/share/ollama/.ollama/models";
+
+/// `[[HOST/]OWNER/]MODEL[@REVISION][:TAG]`.
+pub(super) struct Name<'a> {
+    text: &'a str,
+    parts: Vec<&'a str>,
+    revision: Option<&'a str>,
+    tag: Option<&'a str>,
+}
+
+impl<'a> Name<'a> {
+    /// `None` if it can only be a path.
+    pub fn parse(path: &'a Path) -> Option<Self> {
+        let split =
+            |text: &'a str, mark| text.split_once(mark).map_or((text, None), |(it, end)| (it, Some(end)));
+        let text = path.to_str().filter(|text| text.len() <= 512)?;
+        let (rest, tag) = split(text, ':');
+        let (id, revision) = split(rest, '@');
+        let parts: Vec<_> = id.split('/').collect();
+        let is_word = |word: &str| {
+            word.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
+                && word.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c))
+        };
+        let mut words =
+            parts.iter().copied().chain(tag).chain(revision.into_iter().flat_map(|it| it.split('/')));
+        (parts.len() <= 3 && words.all(is_word)).then(|| Self { text, parts: parts.clone(), revision, tag })
+    }
+
+    pub fn find(&self) -> Result<Source> {
+        let (caches, stores) = (hub_caches(), ollama_stores());
+        match (self.hub_repository(&caches)?, self.ollama_manifest(&stores)?) {
+            (Some(repository), None) => folder::source(&hub::snapshot(&repository, self.revision)?, self.tag),
+            (None, Some((store, manifest))) => ollama::source(store, &manifest),
+            (Some(repository), Some(_)) => Err(self.ambiguous(&repository)),
+            (None, None) => Err(self.missed(&caches, &stores)?),
+        }
+    }
+
+    fn hub_repository(&self, caches: &[PathBuf]) -> Result<Option<PathBuf>> {
+        let name = format!("models--{}", self.parts.join("--"));
+        for cache in caches {
+            if let Some(repository) = descend(cache, &[&name])? {
+                return Ok(Some(repository));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The store, and the manifest in it.
+    fn ollama_manifest<'s>(&self, stores: &'s [PathBuf]) -> Result<Option<(&'s Path, PathBuf)>> {
+        for store in stores {
+            for tags in self.ollama_tag_folders(store)? {
+                if let Some(manifest) = descend(&tags, &[self.tag.unwrap_or("latest")])? {
+                    return Ok(Some((store, manifest)));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn ollama_tag_folders(&self, store: &Path) -> Result<Vec<PathBuf>> {
+        let (hosts, owner, model) = match *self.parts.as_slice() {
+            _ if self.revision.is_some() => return Ok(Vec::new()),
+            [model] => (OLLAMA_HOSTS.to_vec(), "library", model),
+            [owner, model] => (OLLAMA_HOSTS.to_vec(), owner, model),
+            [host, owner, model] if OLLAMA_HOSTS.contains(&host) => (OLLAMA_HOSTS.to_vec(), owner, model),
+            [host, owner, model] => (vec![host], owner, model),
+            _ => return Ok(Vec::new()),
+        };
+        let mut folders = Vec::new();
+        for layout in OLLAMA_LAYOUTS {
+            for host in &hosts {
+                folders.extend(descend(store, &[layout, host, owner, model])?);
+            }
+        }
+        Ok(folders)
+    }
+
+    fn ambiguous(&self, repository: &Path) -> Error {
+        let owner = if self.parts.len() == 1 { "library/" } else { "" };
+        let ollama_name = format!("{}/{owner}{}", OLLAMA_HOSTS[0], self.text);
+        let message = format!(
+            "{} is both a Hub model and an Ollama model: give {} or {}",
+            quoted(self.text),
+            shortened(repository.display(), 240),
+            quoted(&ollama_name)
+        );
+        Error::new(ErrorKind::InvalidArgument, message)
+    }
+
+    fn missed(&self, caches: &[PathBuf], stores: &[PathBuf]) -> Result<Error> {
+        let places = |paths: &[PathBuf]| {
+            let each = paths.iter().map(|path| shortened(path.display(), 130 / paths.len()).to_string());
+            each.collect::<Vec<_>>().join(", ")
+        };
+        let mut message = format!(
+            "{}: No such file or folder, nor a model in the Hugging Face cache ({}) or Ollama's ({})",
+            shortened(self.text, 80),
+            places(caches),
+            places(stores)
+        );
+        for store in stores {
+            if let Some(tags) = self.ollama_tag_folders(store)?.first() {
+                message += "; Ollama has the tags ";
+                message += &listed(Listing::new(tags)?.names.iter().map(String::as_str), message.len());
+                break;
+            }
+        }
+        Ok(Error::unreadable(message))
+    }
+}
+
+/// Both tools take names in any letter case.
+fn descend(root: &Path, names: &[&str]) -> Result<Option<PathBuf>> {
+    let mut path = root.to_path_buf();
+    for name in names {
+        if path.join(name).exists() {
+            path.push(name);
+        } else if let Some(found) = if_readable(Listing::new(&path))?.and_then(|listing| listing.find(name)) {
+            path = found;
+        } else {
+            return Ok(None);
+        }
+    }
+    Ok(Some(path))
+}
+
+/// huggingface_hub's one cache, and the one that llama.cpp can be told to keep in the same layout.
+fn hub_caches() -> Vec<PathBuf> {
+    let under = |name, rest| variable(name).map(|folder| folder.join(rest));
+    let cache = variable("HF_HUB_CACHE")
+        .or_else(|| variable("HUGGINGFACE_HUB_CACHE"))
+        .or_else(|| under("HF_HOME", "hub"))
+        .or_else(|| under("XDG_CACHE_HOME", "huggingface/hub"))
+        .or_else(|| Some(home()?.join(".cache/huggingface/hub")));
+    cache.into_iter().chain(variable("LLAMA_CACHE")).collect()
+}
+
+fn ollama_stores() -> Vec<PathBuf> {
+    if let Some(store) = variable("OLLAMA_MODELS") {
+        return vec![store];
+    }
+    let own = home().map(|home| home.join(".ollama/models"));
+    own.into_iter().chain(cfg!(target_os = "linux").then(|| OLLAMA_SERVICE_STORE.into())).collect()
+}
+
+/// A `~` survives in a variable that a Dockerfile or a unit file sets, and huggingface_hub expands it.
+fn variable(name: &str) -> Option<PathBuf> {
+    let path = path_variable(name)?;
+    let in_home = path.strip_prefix("~").ok().and_then(|rest| Some(home()?.join(rest)));
+    Some(in_home.unwrap_or(path))
+}
+
+fn home() -> Option<PathBuf> {
+    path_variable(if cfg!(windows) { "USERPROFILE" } else { "HOME" })
+}
+
+fn path_variable(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|value| (1..=super::MOST_PATH_BYTES).contains(&value.len())).map(PathBuf::from)
+}

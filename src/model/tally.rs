@@ -1,0 +1,151 @@
+//! Adds up tensors by role as they stream past, so that memory does not grow with their number.
+
+use super::description::Model;
+use super::roles::{self, Part, Role};
+use crate::error::Result;
+use crate::kv::{Inventory, LayerKind, LayerRun, LayerWeights};
+use crate::memory;
+
+/// Room for the most layers that a model may have, and its prediction layers.
+const MOST_BLOCKS: usize = 1100;
+
+#[derive(Default)]
+pub(super) struct Tally {
+    /// The bytes outside the numbered blocks.
+    outside: Inventory,
+    blocks: Vec<Block>,
+    token_table_bytes: u64,
+    has_output_head: bool,
+    /// The token table's rows, if the file shows them.
+    pub vocabulary_size: u32,
+    /// Some tensor's size is not known, so no sum is.
+    pub is_partial: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Block {
+    weights: LayerWeights,
+    fused_qkv_bytes: u64,
+}
+
+fn grow(total: &mut u64, bytes: u64) {
+    *total = total.saturating_add(bytes);
+}
+
+impl Tally {
+    /// Takes all the memory that adding will need.
+    pub fn new() -> Result<Self> {
+        let mut tally = Self::default();
+        memory::reserve(&mut tally.blocks, MOST_BLOCKS)?;
+        Ok(tally)
+    }
+
+    pub fn add_named(&mut self, name: &str, bytes: u64) {
+        self.add(roles::of(name), bytes);
+    }
+
+    pub fn add(&mut self, role: Role, bytes: u64) {
+        let total = match role {
+            Role::Block(number, part) if number < MOST_BLOCKS => {
+                return self.add_to_block(number, part, bytes);
+            }
+            Role::TokenTable => {
+                grow(&mut self.token_table_bytes, bytes);
+                &mut self.outside.embedding_bytes
+            }
+            Role::OtherTable => &mut self.outside.embedding_bytes,
+            Role::OutputHead => {
+                self.has_output_head = true;
+                &mut self.outside.output_bytes
+            }
+            Role::FinalNorm => &mut self.outside.output_bytes,
+            Role::Prediction => &mut self.outside.prediction_bytes,
+            Role::Projector => &mut self.outside.projector_bytes,
+            Role::Block(..) | Role::Other => &mut self.outside.other_bytes,
+        };
+        grow(total, bytes);
+    }
+
+    fn add_to_block(&mut self, number: usize, part: Part, bytes: u64) {
+        self.blocks.resize(self.blocks.len().max(number + 1), Block::default());
+        let Some(Block { weights, fused_qkv_bytes }) = self.blocks.get_mut(number) else { return };
+        grow(&mut weights.layer_bytes, bytes);
+        match part {
+            Part::Expert => grow(&mut weights.expert_bytes, bytes),
+            Part::KvProjection => grow(&mut weights.kv_projection_bytes, bytes),
+            Part::FusedQkv => grow(fused_qkv_bytes, bytes),
+            Part::Unsplit => grow(&mut weights.unsplit_bytes, bytes),
+            Part::Split => {}
+        }
+    }
+
+    pub fn total_bytes(&self) -> u64 {
+        let blocks = self.blocks.iter().map(|block| block.weights.layer_bytes);
+        blocks.fold(self.outside.weights_bytes().unwrap_or(0), u64::saturating_add)
+    }
+
+    /// Whether these tensors can be all of `model`, and not a part that is kept beside it.
+    pub fn could_be_all_of(&self, model: &Model) -> bool {
+        let has_block = |at| self.blocks.get(at).is_some_and(|block: &Block| block.weights.layer_bytes != 0);
+        if self.token_table_bytes != 0 {
+            return (0..model.stored_layers as usize).all(has_block);
+        }
+        // The names tell nothing. A layer has at least four square matrices, of a bit an element or more.
+        let least_bytes =
+            u128::from(model.stored_layers) * u128::from(model.inventory.hidden_size).pow(2) / 2;
+        u128::from(self.total_bytes()) >= least_bytes
+    }
+
+    /// The model's inventory with its bytes filled in, and each layer's part of them.
+    pub fn finish(self, model: &Model) -> Result<(Inventory, Vec<LayerWeights>)> {
+        let prediction_layers = model.prediction_layers.len() as u32;
+        let mut inventory = Inventory { prediction_layers, ..model.inventory };
+        if inventory.vocabulary_size == 0 {
+            inventory.vocabulary_size = self.vocabulary_size;
+        }
+        let mut layers = Vec::new();
+        if self.is_partial || self.total_bytes() == self.outside.projector_bytes {
+            return Ok((inventory, layers));
+        }
+        let stored = (model.stored_layers as usize).min(model.layers.len());
+        memory::reserve(&mut layers, model.layers.len())?;
+        let own_blocks = self.blocks.iter().zip(&model.layers).take(stored);
+        layers.extend(own_blocks.map(|(block, run)| block.weights(run, inventory.heads)));
+        layers.resize(model.layers.len(), LayerWeights::default());
+
+        let sum = layers.iter().copied().fold(LayerWeights::default(), LayerWeights::plus);
+        let mut inventory = Inventory {
+            embedding_bytes: self.outside.embedding_bytes,
+            output_bytes: self.outside.output_bytes,
+            tied_output_bytes: if self.has_output_head { 0 } else { self.token_table_bytes },
+            layer_bytes: sum.layer_bytes,
+            expert_bytes: sum.expert_bytes,
+            kv_projection_bytes: sum.kv_projection_bytes,
+            unsplit_bytes: sum.unsplit_bytes,
+            prediction_bytes: self.outside.prediction_bytes,
+            projector_bytes: self.outside.projector_bytes,
+            other_bytes: self.outside.other_bytes,
+            multimodal: inventory.multimodal || self.outside.projector_bytes != 0,
+            ..inventory
+        };
+        // A budget may leave prediction layers out, so a surplus block is one only if the model declares some.
+        let predicts = !model.prediction_layers.is_empty() || stored < model.layers.len();
+        let surplus = if predicts { &mut inventory.prediction_bytes } else { &mut inventory.other_bytes };
+        for block in self.blocks.iter().skip(stored) {
+            grow(surplus, block.weights.layer_bytes);
+        }
+        Ok((inventory, layers))
+    }
+}
+
+impl Block {
+    /// Of a fused projection, K and V have their heads' share.
+    fn weights(&self, run: &LayerRun, heads: u32) -> LayerWeights {
+        let kv_heads = if run.kind == LayerKind::State { 0 } else { 2 * u128::from(run.kv_heads) };
+        let fused_kv_bytes =
+            (u128::from(self.fused_qkv_bytes) * kv_heads).checked_div(u128::from(heads) + kv_heads);
+        let mut weights = self.weights;
+        grow(&mut weights.kv_projection_bytes, fused_kv_bytes.unwrap_or(0) as u64);
+        weights
+    }
+}
