@@ -1,18 +1,32 @@
-//! The command's sizes and fractions, held to a floating-point reading.
+//! The command's sizes, token counts and fractions, held to a floating-point reading.
 
 #![no_main]
 
 #[allow(dead_code)]
-#[path = "../../src/bin/membudget/units.rs"]
-mod units;
+#[path = "../../src/bin/membudget/units/numbers.rs"]
+mod numbers;
+
+/// The number that `text` starts with.
+fn float(text: &str) -> f64 {
+    let number = text.trim().trim_end_matches(|c: char| c.is_ascii_alphabetic() || c == '%');
+    number.trim().replace([',', '_'], "").parse().unwrap()
+}
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    if let Ok(bytes) = units::parse_size(text) {
-        assert_eq!(units::parse_size(&bytes.to_string()), Ok(bytes));
-        units::size(bytes);
+    if let Ok(bytes) = numbers::parse_size(text) {
+        assert!(bytes as f64 >= float(text).floor() - 1.0);
+        assert_eq!(numbers::parse_size(&bytes.to_string()), Ok(bytes));
+        numbers::size(bytes);
     }
-    if let Ok(ppm) = units::parse_fraction(text) {
-        let fraction: f64 = text.trim().parse().unwrap();
-        assert!((fraction * 1e6 - f64::from(ppm)).abs() <= 1.000_001);
+    if let Ok(tokens) = numbers::parse_tokens(text) {
+        let unit = tokens.get() as f64 / float(text);
+        assert!([1.0, 1024.0, 1_048_576.0].iter().any(|known| (unit / known - 1.0_f64).abs() < 1e-9));
+        assert!(
+            tokens.get() == u64::MAX || numbers::parse_tokens(&numbers::count(tokens.get())) == Ok(tokens)
+        );
+    }
+    if let Ok(ppm) = numbers::parse_fraction(text) {
+        let unit = if text.contains('%') { 1e4 } else { 1e6 };
+        assert!((float(text) * unit - f64::from(ppm)).abs() <= 1.000_001);
     }
 });

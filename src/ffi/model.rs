@@ -1,5 +1,7 @@
 //! `mb_model_read`.
 
+// cbindgen takes this file for a crate root, and would look beside it.
+#[path = "model/inventory.rs"]
 mod inventory;
 
 use std::ffi::{CStr, c_char};

@@ -1,0 +1,150 @@
+//! Sizes, token counts and fractions, read exactly and shown briefly.
+
+use std::num::{NonZeroU32, NonZeroU64};
+
+const PREFIXES: &str = "kmgt";
+
+/// `G`, `Gi` and `GiB` are 2^30, as Docker and Kubernetes have them. `GB` is 10^9.
+pub fn parse_size(text: &str) -> Result<u64, String> {
+    let (number, unit) = split_unit(text);
+    let unit = match unit.split_at_checked(1) {
+        None | Some(("b", "")) => Some(1),
+        Some((prefix, "" | "i" | "ib")) => power(1024, prefix),
+        Some((prefix, "b")) => power(1000, prefix),
+        Some(_) => None,
+    };
+    let unit = unit.ok_or("the unit must be B, KiB, MiB, GiB, TiB (or K, Ki and so on), kB, MB, GB or TB")?;
+    let bytes = scaled(number, unit)?;
+    if unit == 1 && !bytes.is_exact {
+        return Err("bytes are whole: add a unit, such as GiB".into());
+    }
+    bytes.rounded_down.try_into().map_err(|_| "it overflows 64 bits".into())
+}
+
+/// The library takes 0 for "not given", so it must not pass silently.
+pub fn parse_nonzero_size(text: &str) -> Result<u64, String> {
+    Ok(above_zero(parse_size(text)?)?.get())
+}
+
+/// `k` is 1,024 and `M` is 1,048,576.
+pub fn parse_tokens(text: &str) -> Result<NonZeroU64, String> {
+    let (number, unit) = split_unit(text);
+    let unit = match unit.as_str() {
+        "" => 1,
+        "k" | "ki" => 1 << 10,
+        "m" | "mi" => 1 << 20,
+        _ => return Err("tokens are a number, with k for 1,024 or M for 1,048,576".into()),
+    };
+    let tokens = scaled(number, unit)?;
+    if unit == 1 && number.split_once('.').is_some_and(|(_, part)| part.len() == 3) {
+        return Err(either(&number.replace('.', ""), &format!("about {}", tokens.rounded_down)));
+    }
+    if !tokens.is_exact {
+        return Err("tokens are whole".into());
+    }
+    above_zero(tokens.rounded_down.try_into().map_err(|_| "it overflows 64 bits")?)
+}
+
+/// As `parse_tokens`, for a setting of 32 bits.
+#[allow(dead_code)]
+pub fn parse_count(text: &str) -> Result<NonZeroU32, String> {
+    parse_tokens(text)?.try_into().map_err(|_| "it overflows 32 bits".into())
+}
+
+/// In parts per million.
+pub fn parse_fraction(text: &str) -> Result<u32, String> {
+    let (number, unit) = text.trim().strip_suffix('%').map_or((text, 1_000_000), |percent| (percent, 10_000));
+    match scaled(number.trim(), unit)?.rounded_down {
+        ppm @ 1..=1_000_000 => Ok(ppm as u32),
+        _ => Err("a fraction is above 0 and at most 1; a percentage ends in %".into()),
+    }
+}
+
+fn above_zero(number: u64) -> Result<NonZeroU64, String> {
+    NonZeroU64::new(number).ok_or("it must be above 0".into())
+}
+
+fn either(one: &str, other: &str) -> String {
+    format!("it could mean {one} or {other}: write the one that you mean")
+}
+
+/// The unit comes in lower case.
+fn split_unit(text: &str) -> (&str, String) {
+    let text = text.trim();
+    let (number, unit) = text.split_at(text.trim_end_matches(|c: char| c.is_ascii_alphabetic()).len());
+    (number.trim_end(), unit.to_ascii_lowercase())
+}
+
+fn power(base: u128, prefix: &str) -> Option<u128> {
+    PREFIXES.find(prefix).map(|at| base.pow(at as u32 + 1))
+}
+
+struct Scaled {
+    rounded_down: u128,
+    is_exact: bool,
+}
+
+/// A decimal times `unit`. It saturates far above 64 bits.
+fn scaled(number: &str, unit: u128) -> Result<Scaled, String> {
+    const EXPECTED: &str = "expected digits with at most a decimal point, such as 22.5";
+    if number.starts_with('-') {
+        return Err("it cannot be negative".into());
+    }
+    let (mantissa, exponent) = number.split_once(['e', 'E']).unwrap_or((number, "0"));
+    let exponent = usize::from(exponent.parse::<u8>().map_err(|_| EXPECTED)?);
+    let (grouped, part) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let whole = without_separators(grouped).ok_or(EXPECTED)?;
+    if whole.len() + part.len() == 0 || !whole.bytes().chain(part.bytes()).all(|byte| byte.is_ascii_digit()) {
+        return Err(EXPECTED.into());
+    }
+    // Half the world writes a decimal comma. Without a unit that would not be whole.
+    if unit != 1 && grouped == mantissa && grouped.matches(',').count() == 1 {
+        return Err(either(&whole, &grouped.replace(',', ".")));
+    }
+    let digits = format!("{whole}{part:0<exponent$}");
+    let (whole, part) = digits.split_at(whole.len() + exponent);
+
+    let value = |digit: u8| u128::from(digit - b'0') * unit;
+    let (mut carried, mut is_exact) = (0, true);
+    for digit in part.bytes().rev() {
+        let sum = carried + value(digit);
+        is_exact &= sum % 10 == 0;
+        carried = sum / 10;
+    }
+    let whole =
+        whole.bytes().fold(0_u128, |higher, digit| higher.saturating_mul(10).saturating_add(value(digit)));
+    Ok(Scaled { rounded_down: whole.saturating_add(carried), is_exact })
+}
+
+/// `None` if the separators do not stand between groups of three.
+fn without_separators(whole: &str) -> Option<String> {
+    let groups: Vec<_> = whole.split([',', '_']).collect();
+    let is_grouped = match groups.as_slice() {
+        [first, rest @ ..] if !rest.is_empty() => {
+            (1..=3).contains(&first.len())
+                && !first.starts_with('0')
+                && rest.iter().all(|group| group.len() == 3)
+        }
+        _ => true,
+    };
+    is_grouped.then(|| groups.concat())
+}
+
+/// GiB, except where two decimals of that would hide the figure.
+pub fn size(bytes: u64) -> String {
+    match bytes {
+        1..1024 => format!("{bytes} B"),
+        1024..0x10_0000 => format!("{:.1} KiB", bytes as f64 / 1024.0),
+        0x10_0000..0x640_0000 => format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20)),
+        _ => format!("{:.2} GiB", bytes as f64 / f64::from(1 << 30)),
+    }
+}
+
+pub fn count(number: u64) -> String {
+    if number == u64::MAX {
+        return "unbounded".into();
+    }
+    let digits = number.to_string();
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    groups.join(",")
+}
