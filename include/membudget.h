@@ -390,11 +390,25 @@
 // `mb_kv_plan.known`: that field holds a figure.
 #define MB_KV_KNOWN_TOKENS 64
 
+// `mb_model_query.flags`: a file may stop anywhere after its header, as a ranged download does. A shard
+// that is missing then leaves the weights unknown.
+#define MB_MODEL_HEADER_ONLY 1
+
+// `mb_model_query.flags`: a `path` that does not exist may be a Hub id or an Ollama name, which is sought in
+// those tools' caches on this disk. This reads environment variables, so no other thread may be setting one.
+#define MB_MODEL_LOOK_UP 2
+
 // `mb_model_info.known`: that field holds a figure.
 #define MB_MODEL_KNOWN_CONTEXT_TOKENS 1
 
 // `mb_model_info.known`: that field holds a figure.
 #define MB_MODEL_KNOWN_WEIGHTS_BYTES 2
+
+// `mb_inventory.flags`: the model takes images or audio too.
+#define MB_INVENTORY_MULTIMODAL 1
+
+// `mb_inventory.known`: the checkpoint declares that type.
+#define MB_INVENTORY_KNOWN_KV_TYPE 1
 
 // `MB_OK`, or one of `MB_ERR_*`. Treat any other value as a failure.
 typedef int32_t mb_status;
@@ -669,11 +683,79 @@ typedef struct mb_kv_plan {
     uint64_t tokens;
 } mb_kv_plan;
 
+// What a budget needs to know of a model beside its layer runs. A figure that the files do not show is 0.
+// The embedding, output, layer, prediction, projector and other bytes add up to the weights, as stored.
+typedef struct mb_inventory {
+    // sizeof(mb_inventory), set by the caller.
+    uint32_t struct_size;
+    // `MB_INVENTORY_*` bits.
+    uint32_t flags;
+    // The tables that the input is looked up in: tokens, positions, and Gemma's per-layer embeddings.
+    uint64_t embedding_bytes;
+    // The output head, if it is stored, and the final norm.
+    uint64_t output_bytes;
+    // The token table's size if it is the output head too, else 0. A device that holds the output
+    // and not the embedding needs a second copy.
+    uint64_t tied_output_bytes;
+    // All the layers, with their experts and without the prediction layers.
+    uint64_t layer_bytes;
+    // Of `layer_bytes`, the routed experts.
+    uint64_t expert_bytes;
+    // Of `layer_bytes`, the K and V projections, which divide among no more ranks than there are KV heads.
+    uint64_t kv_projection_bytes;
+    // Of `layer_bytes`, what every tensor-parallel rank holds whole: norms, routers, latent projections.
+    uint64_t unsplit_bytes;
+    // The layers that predict further tokens (MTP).
+    uint64_t prediction_bytes;
+    // The image and audio encoders, in the checkpoint or in a file beside it.
+    uint64_t projector_bytes;
+    // Tensors of no known role.
+    uint64_t other_bytes;
+    // The trained context length.
+    uint64_t context_tokens;
+    // The width of the residual stream.
+    uint32_t hidden_size;
+    // Tokens in the vocabulary.
+    uint32_t vocabulary_size;
+    // Query heads, in the layer that has most.
+    uint32_t heads;
+    // The size of one query head.
+    uint32_t head_size;
+    // The width of the widest dense feed-forward network or shared expert.
+    uint32_t ffn_size;
+    // Routed experts in a layer.
+    uint32_t experts;
+    // Routed experts that one token passes through.
+    uint32_t experts_used;
+    // The width of one routed expert.
+    uint32_t expert_size;
+    // The width of the embedding that each layer has of its own, as in Gemma 3n.
+    uint32_t layer_embedding_size;
+    // How many layers predict further tokens.
+    uint32_t prediction_layers;
+    // Optional: the `MB_TYPE_*` that the checkpoint declares for its cache.
+    uint32_t kv_type;
+    // `MB_INVENTORY_KNOWN_*` bits.
+    uint32_t known;
+} mb_inventory;
+
+// One layer's part of `mb_inventory`'s figures of the same names. It grows by its array's stride.
+typedef struct mb_layer_weights {
+    // All of the layer's tensors.
+    uint64_t layer_bytes;
+    // Of those, the routed experts.
+    uint64_t expert_bytes;
+    // Of those, the K and V projections.
+    uint64_t kv_projection_bytes;
+    // Of those, what every tensor-parallel rank holds whole.
+    uint64_t unsplit_bytes;
+} mb_layer_weights;
+
 // What to ask of `mb_model_read`.
 typedef struct mb_model_query {
     // sizeof(mb_model_query).
     uint32_t struct_size;
-    // Must be 0.
+    // `MB_MODEL_*` bits.
     uint32_t flags;
     // A config.json, a model folder or a GGUF. A config.json by itself shows no weights.
     const char *path;
@@ -683,6 +765,24 @@ typedef struct mb_model_query {
     uint32_t run_capacity;
     // sizeof(mb_layer_run).
     uint32_t run_stride;
+    // In place of `path`: the text of a config.json.
+    const char *config_json;
+    // A projector's GGUF to count, in place of any that lies beside the model. It may be NULL.
+    const char *projector;
+    // An inventory to fill, with its `struct_size` set. It may be NULL.
+    struct mb_inventory *inventory;
+    // An array to fill with each layer's weights, which a pipeline stage's budget needs. It may be NULL.
+    struct mb_layer_weights *layer_weights;
+    // How many layers the array holds. Too few is an error; a model has at most 1024.
+    uint32_t layer_weights_capacity;
+    // sizeof(mb_layer_weights).
+    uint32_t layer_weights_stride;
+    // An array to fill with the layers that predict further tokens (MTP). It may be NULL.
+    struct mb_layer_run *prediction_runs;
+    // How many runs the array holds. Too few is an error.
+    uint32_t prediction_run_capacity;
+    // sizeof(mb_layer_run).
+    uint32_t prediction_run_stride;
 } mb_model_query;
 
 // The answer of `mb_model_read`.
@@ -697,12 +797,21 @@ typedef struct mb_model_info {
     uint64_t known;
     // Optional: the trained context length.
     uint64_t context_tokens;
-    // Optional: the whole model's tensors, as stored.
+    // Optional: the whole model's tensors, as stored, with a projector that was found or given.
     uint64_t weights_bytes;
     // How many layers the runs hold.
     uint32_t layers;
     // The `model_type` of a config.json, or the architecture of a GGUF.
     char family[68];
+    // How many layers' weights there are: `layers`, or 0 if the weights are unknown.
+    uint32_t layer_weights_count;
+    // How many prediction runs the model has.
+    uint32_t prediction_run_count;
+    // What an engine is to be given: the GGUF or its first shard, or else the folder or config. It is
+    // empty for `config_json`, or if it does not fit.
+    char path[1024];
+    // The projector's file, if it has one of its own. It is empty if it does not fit.
+    char projector_path[1024];
 } mb_model_info;
 
 // `mb_abi_version`, for `dlsym`.

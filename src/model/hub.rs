@@ -1,11 +1,13 @@
 //! Hugging Face's cache: `models--ORG--NAME/snapshots/COMMIT/`, with `refs/BRANCH` naming a commit.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::file::{Listing, listed, several, with_file};
 use crate::error::{Error, Result};
+use crate::fs::read_at_most;
 use crate::text::{length, quoted};
+
+const MOST_REF_BYTES: u64 = 256;
 
 /// A training run's folder can have `snapshots` too, so without `refs/main` its own model comes first.
 pub(super) fn is_repository(folder: &Path, has_model: bool) -> bool {
@@ -22,11 +24,11 @@ pub(super) fn snapshot(repository: &Path, revision: Option<&str>) -> Result<Path
     let snapshots = Listing::new(&repository.join("snapshots"))?;
     let reference = repository.join("refs").join(revision.unwrap_or("main"));
     if reference.is_file() {
-        let mut commit = String::new();
-        with_file(&reference, |file| {
-            file.reader.by_ref().take(256).read_to_string(&mut commit).map_err(Error::io)
+        let commit = with_file(&reference, |file| match file.bytes {
+            ..=MOST_REF_BYTES => read_at_most(&mut file.reader, MOST_REF_BYTES).map_err(Error::io),
+            _ => Err(Error::unreadable("it does not name a commit")),
         })?;
-        if let Some(found) = snapshots.find(commit.trim()) {
+        if let Some(found) = snapshots.find(String::from_utf8_lossy(&commit).trim()) {
             return Ok(found);
         }
     }

@@ -9,6 +9,7 @@ use serde_json::value::RawValue;
 
 use super::json_scan::Scanner;
 use crate::error::{Error, Result};
+use crate::fs::too_large;
 use crate::memory;
 use crate::text::{quoted, shortened};
 
@@ -52,9 +53,8 @@ pub(super) fn text(file: impl BufRead, length: u64) -> Result<String> {
 
 /// Decodes piece by piece, so that the file is held once.
 fn decoded(mut file: impl BufRead, length: u64) -> Result<Vec<u8>> {
-    let too_large = || Error::unreadable(format!("larger than the limit of {} MiB", MOST_BYTES >> 20));
     if length > MOST_BYTES as u64 {
-        return Err(too_large());
+        return Err(Error::io(too_large(MOST_BYTES as u64)));
     }
     let (mut text, mut piece) = (Vec::new(), [0; 4096]);
     memory::reserve(&mut text, length as usize)?;
@@ -65,7 +65,7 @@ fn decoded(mut file: impl BufRead, length: u64) -> Result<Vec<u8>> {
         let (_, read, written, _) = decoder.decode_to_utf8(source, &mut piece, is_last);
         file.consume(read);
         if text.len() + written > MOST_BYTES {
-            return Err(too_large());
+            return Err(Error::io(too_large(MOST_BYTES as u64)));
         }
         memory::reserve(&mut text, written)?;
         text.extend(piece.iter().take(written));

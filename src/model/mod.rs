@@ -31,7 +31,7 @@ use roles::Role;
 use tally::Tally;
 
 use crate::error::{Error, Result};
-use crate::kv::{Inventory, LayerRun, LayerWeights};
+use crate::kv::{Inventory, KvQuery, LayerRun, LayerWeights};
 use crate::memory;
 use crate::text::shortened;
 use crate::warning::{Warning, Warnings};
@@ -45,7 +45,7 @@ const MOST_PATH_BYTES: usize = 4096;
 pub struct ModelInfo {
     /// The `model_type` of a config.json, or the architecture of a GGUF.
     pub family: String,
-    /// The layers in order, for a [`KvQuery`](crate::KvQuery).
+    /// The layers in order, for a [`KvQuery`].
     pub runs: Vec<LayerRun>,
     /// How many layers the runs hold.
     pub layers: u32,
@@ -204,6 +204,24 @@ fn read_config_file(path: &Path) -> Result<Model> {
 }
 
 impl ModelInfo {
+    /// A query for this model's layers and weights, to which the memory and the settings are still to be added.
+    ///
+    /// ```no_run
+    /// let model = membudget::read_model("model.gguf")?;
+    /// let mut query = model.kv_query();
+    /// query.free_bytes = 24 << 30;
+    /// println!("{:?} tokens fit", membudget::kv_budget(&query)?.max_sequence_tokens);
+    /// # Ok::<(), membudget::Error>(())
+    /// ```
+    pub fn kv_query(&self) -> KvQuery<'_> {
+        KvQuery {
+            runs: &self.runs,
+            model: self.inventory,
+            layer_weights: &self.layer_weights,
+            ..KvQuery::default()
+        }
+    }
+
     fn new(model: &Model, tally: Tally) -> Result<Self> {
         let (inventory, layer_weights) = tally.finish(model)?;
         let weights_bytes = inventory.weights_bytes();
