@@ -320,6 +320,54 @@
 // Element type: ggml's, 18 bytes for 32.
 #define MB_TYPE_IQ4_NL 10
 
+// `mb_kv_plan.known`: that field holds a figure.
+#define MB_KV_KNOWN_BYTES_PER_TOKEN 1
+
+// `mb_kv_plan.known`: that field holds a figure.
+#define MB_KV_KNOWN_NEEDED_BYTES 2
+
+// `mb_kv_plan.known`: that field holds a figure.
+#define MB_KV_KNOWN_MAX_SEQUENCE_TOKENS 4
+
+// `mb_kv_plan.known`: that field holds a figure.
+#define MB_KV_KNOWN_MAX_SEQUENCES 8
+
+// `mb_kv_plan.known`: that field holds a figure.
+#define MB_KV_KNOWN_BLOCKS 16
+
+// `mb_kv_plan.known`: that field holds a figure.
+#define MB_KV_KNOWN_BLOCK_TOKENS 32
+
+// `mb_kv_plan.known`: that field holds a figure.
+#define MB_KV_KNOWN_TOKENS 64
+
+// `mb_kv_plan.known`: that field holds a figure.
+#define MB_KV_KNOWN_SEQUENCE_TOKENS 128
+
+// `mb_kv_plan.known`: that field holds a figure.
+#define MB_KV_KNOWN_SEQUENCES 256
+
+// `mb_kv_plan.known`: that field holds a figure.
+#define MB_KV_KNOWN_CONCURRENCY_PPM 512
+
+// `mb_kv_plan.known`: that field holds a figure.
+#define MB_KV_KNOWN_WINDOW_POOL_TOKENS 1024
+
+// `mb_kv_plan.known`: that field holds a figure.
+#define MB_KV_KNOWN_STATE_SLOTS 2048
+
+// `mb_kv_plan.known`: that field holds a figure.
+#define MB_KV_KNOWN_HOST_BYTES 4096
+
+// `mb_kv_plan.known`: that field holds a figure.
+#define MB_KV_KNOWN_PROMPT_CACHE_BYTES 8192
+
+// `mb_kv_plan.known`: that field holds a figure.
+#define MB_KV_KNOWN_MAX_PROMPT_CACHE_BYTES 16384
+
+// `mb_kv_plan.known`: that field holds a figure.
+#define MB_KV_KNOWN_CHECKPOINTS 32768
+
 // `resident`: `free_bytes` already lacks the weights. Mapped, unlocked weights are never resident
 // against a host or unified reading, which counts them as cache.
 #define MB_COST_WEIGHTS 1
@@ -366,29 +414,56 @@
 // `mb_kv_query.flags`, llama.cpp only: flash attention is off.
 #define MB_KV_NO_FLASH_ATTENTION 8
 
-// `mb_kv_query.flags`, vLLM only: prefix caching is off.
+// `mb_kv_query.flags`, vLLM and SGLang only: prefix caching is off.
 #define MB_KV_NO_PREFIX_CACHING 16
 
-// `mb_kv_plan.known`: that field holds a figure.
-#define MB_KV_KNOWN_BYTES_PER_TOKEN 1
+// `mb_kv_query.flags`: `free_bytes` is the host's memory, and the engine runs on the CPU.
+#define MB_KV_ON_CPU 32
 
-// `mb_kv_plan.known`: that field holds a figure.
-#define MB_KV_KNOWN_NEEDED_BYTES 2
+// `engine`: llama.cpp's server. 0 means no engine, and a bare `layout`.
+#define MB_ENGINE_LLAMA_SERVER 1
 
-// `mb_kv_plan.known`: that field holds a figure.
-#define MB_KV_KNOWN_MAX_SEQUENCE_TOKENS 4
+// `engine`: `vllm serve`.
+#define MB_ENGINE_VLLM 2
 
-// `mb_kv_plan.known`: that field holds a figure.
-#define MB_KV_KNOWN_MAX_SEQUENCES 8
+// `engine`: SGLang's server.
+#define MB_ENGINE_SGLANG 3
 
-// `mb_kv_plan.known`: that field holds a figure.
-#define MB_KV_KNOWN_BLOCKS 16
+// `draft`: the model's own prediction layers. 0 means no draft, or one from n-grams.
+#define MB_DRAFT_MTP 1
 
-// `mb_kv_plan.known`: that field holds a figure.
-#define MB_KV_KNOWN_BLOCK_TOKENS 32
+// `draft`: a second model.
+#define MB_DRAFT_MODEL 2
 
-// `mb_kv_plan.known`: that field holds a figure.
-#define MB_KV_KNOWN_TOKENS 64
+// `given`: `weights_bytes` is meant, even when 0.
+#define MB_GIVEN_WEIGHTS 1
+
+// `given`: `activations_bytes` is meant, even when 0.
+#define MB_GIVEN_ACTIVATIONS 2
+
+// `given`: `runtime_bytes` is meant, even when 0.
+#define MB_GIVEN_RUNTIME 4
+
+// `given`: `reserve_bytes` is meant, even when 0.
+#define MB_GIVEN_RESERVE 8
+
+// `given`: `fraction_of` is meant, even when 0.
+#define MB_GIVEN_FRACTION_OF 16
+
+// `given`: `k_type` is meant, even when 0.
+#define MB_GIVEN_K_TYPE 32
+
+// `given`: `v_type` is meant, even when 0.
+#define MB_GIVEN_V_TYPE 64
+
+// `given`: `speculative_tokens` is meant, even when 0.
+#define MB_GIVEN_SPECULATIVE_TOKENS 128
+
+// `given`: `prompt_cache_bytes` is meant, even when 0.
+#define MB_GIVEN_PROMPT_CACHE 256
+
+// `given`: `checkpoints` is meant, even when 0.
+#define MB_GIVEN_CHECKPOINTS 512
 
 // `mb_model_query.flags`: a file may stop anywhere after its header, as a ranged download does. A shard
 // that is missing then leaves the weights unknown.
@@ -566,123 +641,6 @@ typedef struct mb_layer_run {
     uint32_t caches;
 } mb_layer_run;
 
-// What to ask of `mb_kv_budget`. All figures are for one rank.
-typedef struct mb_kv_query {
-    // sizeof(mb_kv_query).
-    uint32_t struct_size;
-    // `MB_KV_*` bits.
-    uint32_t flags;
-    // Free memory now: a GPU's `free_bytes`, or the host's `share_bytes`.
-    uint64_t free_bytes;
-    // The device's total. Needed for `MB_FRACTION_OF_TOTAL`.
-    uint64_t total_bytes;
-    // The weights.
-    uint64_t weights_bytes;
-    // The activation peak, without graphs.
-    uint64_t activations_bytes;
-    // The context, NCCL and libraries.
-    uint64_t runtime_bytes;
-    // What the graphs are expected to take.
-    uint64_t graphs_estimate_bytes;
-    // What the graphs took. It needs `MB_KV_GRAPHS_MEASURED`.
-    uint64_t graphs_measured_bytes;
-    // Any other cost.
-    uint64_t other_bytes;
-    // A pool that the caller already holds and is sizing again.
-    uint64_t kv_held_bytes;
-    // Memory to leave alone.
-    uint64_t reserve_bytes;
-    // `MB_COST_*` bits: the costs that `free_bytes` already lacks, so that they are not taken off twice.
-    uint32_t resident;
-    // The fraction to use, in parts per million. 0 means the whole.
-    uint32_t fraction_ppm;
-    // An `MB_FRACTION_OF_*`.
-    uint32_t fraction_of;
-    // An `MB_LAYOUT_*`.
-    uint32_t layout;
-    // The model's layers in order. A draft model's are further runs. Without any, only the ledger is given.
-    const struct mb_layer_run *runs;
-    // How many runs: at most 4096, of at most 64 different shapes.
-    uint32_t run_count;
-    // sizeof(mb_layer_run).
-    uint32_t run_stride;
-    // Tokens in each sequence. 0 leaves what depends on it unknown.
-    uint64_t sequence_tokens;
-    // Sequences at once. 0 means 1.
-    uint64_t sequences;
-    // The `MB_TYPE_*` of keys, and of a latent cache.
-    uint32_t k_type;
-    // The `MB_TYPE_*` of values.
-    uint32_t v_type;
-    // This pipeline stage's first layer.
-    uint32_t layer_begin;
-    // The layer after this stage's last. 0 means the end of the model.
-    uint32_t layer_end;
-    // The tensor-parallel size. Heads are split, and copied once ranks outnumber them. 0 means 1.
-    uint32_t tensor_parallel;
-    // Tokens in a block. 0 means 1 for plain and 16 for vLLM. llama.cpp takes none.
-    uint32_t block_tokens;
-    // Tokens in flight, which size a window: llama.cpp's ubatch (0 means 512), or all of vLLM's
-    // batches together (0 means 2048). Plain does not depend on it.
-    uint32_t batch_tokens;
-    // Must be 0.
-    uint32_t padding;
-} mb_kv_query;
-
-// The answer of `mb_kv_budget`.
-//
-// The five costs + `reserve_bytes` + `kv_bytes` + `unused_bytes` = `start_bytes` + `overdraft_bytes`.
-// Each maximum fits, and one more does not; an unbounded one is UINT64_MAX.
-typedef struct mb_kv_plan {
-    // sizeof(mb_kv_plan), set by the caller.
-    uint32_t struct_size;
-    // 1 if there is no shortfall.
-    uint32_t fits;
-    // `MB_WARN_*` bits.
-    uint64_t warnings;
-    // `MB_KV_KNOWN_*` bits.
-    uint64_t known;
-    // What is left for the KV cache.
-    uint64_t kv_bytes;
-    // Free memory, plus the resident costs, plus the pool already held.
-    uint64_t start_bytes;
-    // The part of the start that the fraction allows.
-    uint64_t allowance_bytes;
-    // The weights.
-    uint64_t weights_bytes;
-    // The activation peak.
-    uint64_t activations_bytes;
-    // The runtime.
-    uint64_t runtime_bytes;
-    // The graphs, once: the measurement if there is one, else the estimate.
-    uint64_t graphs_bytes;
-    // Other costs.
-    uint64_t other_bytes;
-    // The reserve.
-    uint64_t reserve_bytes;
-    // The start less the allowance.
-    uint64_t unused_bytes;
-    // How far the costs and the reserve exceed the allowance.
-    uint64_t overdraft_bytes;
-    // How much more allowance the costs, the reserve and the cache asked for would need.
-    uint64_t shortfall_bytes;
-    // With runs: what one more token costs while every layer is still growing.
-    uint64_t bytes_per_token;
-    // With `sequence_tokens`: the smallest `kv_bytes` that holds the sequences asked for.
-    uint64_t needed_bytes;
-    // With runs: the longest length at which `sequences` fit. It can pass the trained context length.
-    uint64_t max_sequence_tokens;
-    // With `sequence_tokens`: the most sequences of that length that fit.
-    uint64_t max_sequences;
-    // Where the layout has one pool: its blocks.
-    uint64_t blocks;
-    // Where the layout has one pool: tokens in a block. vLLM enlarges it for recurrent state.
-    uint64_t block_tokens;
-    // Where the layout has one pool: its tokens. For vLLM's hybrids, as vLLM logs it, which needs
-    // `sequence_tokens`.
-    uint64_t tokens;
-} mb_kv_plan;
-
 // What a budget needs to know of a model beside its layer runs. A figure that the files do not show is 0.
 // The embedding, output, layer, prediction, projector and other bytes add up to the weights, as stored.
 typedef struct mb_inventory {
@@ -750,6 +708,185 @@ typedef struct mb_layer_weights {
     // Of those, what every tensor-parallel rank holds whole.
     uint64_t unsplit_bytes;
 } mb_layer_weights;
+
+// What to ask of `mb_kv_budget`. All figures are for one rank.
+//
+// A 0 means the default: the engine's if there is one. To mean a 0, set its bit in `given`.
+typedef struct mb_kv_query {
+    // sizeof(mb_kv_query).
+    uint32_t struct_size;
+    // `MB_KV_*` bits.
+    uint32_t flags;
+    // Free memory now: a GPU's `free_bytes`, or the host's `share_bytes`.
+    uint64_t free_bytes;
+    // The device's total. Needed for `MB_FRACTION_OF_TOTAL`.
+    uint64_t total_bytes;
+    // All the weights on this rank, a draft's too. 0 means this rank's share of `model` and `draft_model`.
+    uint64_t weights_bytes;
+    // The activation peak, without graphs.
+    uint64_t activations_bytes;
+    // The context, NCCL and libraries.
+    uint64_t runtime_bytes;
+    // What the graphs are expected to take.
+    uint64_t graphs_estimate_bytes;
+    // What the graphs took. It needs `MB_KV_GRAPHS_MEASURED`.
+    uint64_t graphs_measured_bytes;
+    // Any other cost.
+    uint64_t other_bytes;
+    // A pool that the caller already holds and is sizing again.
+    uint64_t kv_held_bytes;
+    // Memory to leave alone.
+    uint64_t reserve_bytes;
+    // `MB_COST_*` bits: the costs that `free_bytes` already lacks, so that they are not taken off twice.
+    uint32_t resident;
+    // The fraction to use, in parts per million. 0 means the whole.
+    uint32_t fraction_ppm;
+    // An `MB_FRACTION_OF_*`.
+    uint32_t fraction_of;
+    // An `MB_LAYOUT_*`.
+    uint32_t layout;
+    // The model's layers in order. Without any, only the ledger is given.
+    const struct mb_layer_run *runs;
+    // How many runs: at most 4096, of at most 64 different shapes.
+    uint32_t run_count;
+    // sizeof(mb_layer_run).
+    uint32_t run_stride;
+    // Tokens in each sequence. 0 leaves what depends on it unknown.
+    uint64_t sequence_tokens;
+    // Sequences at once. 0 means 1.
+    uint64_t sequences;
+    // The `MB_TYPE_*` of keys, and of a latent cache.
+    uint32_t k_type;
+    // The `MB_TYPE_*` of values.
+    uint32_t v_type;
+    // This pipeline stage's first layer.
+    uint32_t layer_begin;
+    // The layer after this stage's last. 0 means the end of the model.
+    uint32_t layer_end;
+    // The tensor-parallel size. Heads are split, and copied once ranks outnumber them. 0 means 1.
+    uint32_t tensor_parallel;
+    // Tokens in a block. 0 means 1 for plain and 16 for vLLM. llama.cpp takes none.
+    uint32_t block_tokens;
+    // Tokens in flight, which size a window: llama.cpp's ubatch (0 means 512), or all of vLLM's
+    // batches together (0 means 2048). Plain does not depend on it. With an engine it is one batch.
+    uint32_t batch_tokens;
+    // Must be 0.
+    uint32_t padding;
+    // An `MB_ENGINE_*`: the server to plan for, with its own defaults and costs. It chooses the layout.
+    uint32_t engine;
+    // `MB_GIVEN_*` bits: the fields whose 0 is meant. Any other value counts as given by itself.
+    uint32_t given;
+    // NULL, or the GPU's name or a part of it, such as "H100", for the defaults that depend on the card.
+    const char *gpu_name;
+    // NULL, or the model's tensors and widths.
+    const struct mb_inventory *model;
+    // NULL, or each layer's tensors. Without them, a pipeline stage is charged for every layer's.
+    const struct mb_layer_weights *layer_weights;
+    // How many layers `layer_weights` has.
+    uint32_t layer_weights_count;
+    // sizeof(mb_layer_weights).
+    uint32_t layer_weights_stride;
+    // Tokens drafted in each step. Without `draft` they come from n-grams, which need no layer.
+    uint32_t speculative_tokens;
+    // An `MB_DRAFT_*`: what drafts them.
+    uint32_t draft;
+    // The draft's layers, `run_stride` apart: the model's prediction runs, or the second model's runs.
+    const struct mb_layer_run *draft_runs;
+    // How many runs the draft has.
+    uint32_t draft_run_count;
+    // How many of the tensor-parallel ranks share each sequence's tokens. 0 means 1.
+    uint32_t context_parallel;
+    // NULL, or the second model's tensors and widths.
+    const struct mb_inventory *draft_model;
+    // llama-server on a GPU: the host's headroom. 0 means unknown.
+    uint64_t host_free_bytes;
+    // llama-server: the prompt cache (`--cache-ram`). 0 means 8 GiB, or as much as is safe.
+    uint64_t prompt_cache_bytes;
+    // llama-server: the context checkpoints of each slot. 0 means 32, or as many as are safe.
+    uint32_t checkpoints;
+    // Must be 0.
+    uint32_t padding_2;
+} mb_kv_query;
+
+// The answer of `mb_kv_budget`.
+//
+// The five costs + `reserve_bytes` + `kv_bytes` + `unused_bytes` = `start_bytes` + `overdraft_bytes`.
+// Each maximum fits, and one more does not; an unbounded one is UINT64_MAX.
+typedef struct mb_kv_plan {
+    // sizeof(mb_kv_plan), set by the caller.
+    uint32_t struct_size;
+    // 1 if there is no shortfall.
+    uint32_t fits;
+    // `MB_WARN_*` bits.
+    uint64_t warnings;
+    // `MB_KV_KNOWN_*` bits.
+    uint64_t known;
+    // What is left for the KV cache.
+    uint64_t kv_bytes;
+    // Free memory, plus the resident costs, plus the pool already held.
+    uint64_t start_bytes;
+    // The part of the start that the fraction allows.
+    uint64_t allowance_bytes;
+    // The weights.
+    uint64_t weights_bytes;
+    // The activation peak.
+    uint64_t activations_bytes;
+    // The runtime.
+    uint64_t runtime_bytes;
+    // The graphs, once: the measurement if there is one, else the estimate.
+    uint64_t graphs_bytes;
+    // Other costs.
+    uint64_t other_bytes;
+    // The reserve.
+    uint64_t reserve_bytes;
+    // The start less the allowance.
+    uint64_t unused_bytes;
+    // How far the costs and the reserve exceed the allowance.
+    uint64_t overdraft_bytes;
+    // How much more allowance the costs, the reserve and the cache asked for would need.
+    uint64_t shortfall_bytes;
+    // With runs: what one more token costs while every layer is still growing.
+    uint64_t bytes_per_token;
+    // With `sequence_tokens`: the smallest `kv_bytes` that holds the sequences asked for.
+    uint64_t needed_bytes;
+    // With runs: the longest length at which `sequences` fit. It can pass the trained context length.
+    uint64_t max_sequence_tokens;
+    // With `sequence_tokens`: the most sequences of that length that fit.
+    uint64_t max_sequences;
+    // Where the layout has one pool: its blocks.
+    uint64_t blocks;
+    // Where the layout has one pool: tokens in a block. vLLM enlarges it for recurrent state.
+    uint64_t block_tokens;
+    // Where the layout has one pool: its tokens. For vLLM's hybrids, as vLLM logs it, which needs
+    // `sequence_tokens`.
+    uint64_t tokens;
+    // Optional: the length that the plan is for: the one asked, or else the one that the engine would take.
+    uint64_t sequence_tokens;
+    // With runs: the sequences that the plan is for: those asked, or else the engine's slots.
+    uint64_t sequences;
+    // vLLM, with a length: the concurrency that it logs, in millionths.
+    uint64_t concurrency_ppm;
+    // SGLang, with windows: the tokens in its second pool.
+    uint64_t window_pool_tokens;
+    // SGLang, with states: the slots in its pool of them.
+    uint64_t state_slots;
+    // llama-server: the most that it holds on the host with these flags, prompt cache and checkpoints included.
+    uint64_t host_bytes;
+    // llama-server: the `--cache-ram` of the flags: the one given, or else 8 GiB or as much as is safe.
+    uint64_t prompt_cache_bytes;
+    // llama-server, with the host's free memory: the largest safe `--cache-ram`.
+    uint64_t max_prompt_cache_bytes;
+    // llama-server: the context checkpoints of each slot.
+    uint64_t checkpoints;
+    // The `MB_TYPE_*` of keys: the one asked, or else the engine's.
+    uint32_t k_type;
+    // The `MB_TYPE_*` of values.
+    uint32_t v_type;
+    // The version of the engine that the plan holds for. Empty without an engine.
+    char engine_version[16];
+    // The engine's own flags for this plan, without paths. They split at spaces, and need no quotes.
+    char engine_flags[512];
+} mb_kv_plan;
 
 // What to ask of `mb_model_read`.
 typedef struct mb_model_query {
@@ -846,6 +983,9 @@ typedef mb_status (*mb_model_read_fn)(const struct mb_model_query *query,
                                       struct mb_model_info *out,
                                       struct mb_error *error);
 
+// `mb_type_from_ggml`, for `dlsym`.
+typedef mb_status (*mb_type_from_ggml_fn)(uint32_t ggml_type, uint32_t *out, struct mb_error *error);
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -891,6 +1031,10 @@ mb_status mb_gpu_count(const struct mb_gpu_query *query, uint32_t *count, struct
 //               and never more than the start
 //   kv_bytes  = allowance - costs - reserve_bytes, or 0
 mb_status mb_kv_budget(const struct mb_kv_query *query, struct mb_kv_plan *out, struct mb_error *error);
+
+// Gives the `MB_TYPE_*` of a `ggml_type`. The two numberings overlap, so a `ggml_type` passed as `k_type`
+// would be taken for another type. A type that llama.cpp has no cache of is an error.
+mb_status mb_type_from_ggml(uint32_t ggml_type, uint32_t *out, struct mb_error *error);
 
 // Reads a model's layers, context length and weights' size from its files' headers.
 // A cache scheme that is not modelled is `MB_ERR_UNSUPPORTED`, never a guess.

@@ -43,6 +43,10 @@ pub fn kv_budget(query: &KvQuery) -> Result<KvPlan> {
 /// Takes the arrays apart from the query, so that C's need no copy.
 pub(crate) fn budget(query: &KvQuery, lists: Lists) -> Result<KvPlan> {
     query.check(lists)?;
+    if !lists.runs.is_empty() {
+        // It checks each run and their number, which all that follows relies on.
+        lists.stage(query)?;
+    }
     let mut plan = match query.engine {
         Some(engine) => engine.plan(query, lists)?,
         None => plan_layout(query, lists)?,
@@ -89,7 +93,7 @@ fn omissions(query: &KvQuery, lists: Lists, plan: &KvPlan) -> Warnings {
         plan.activations_bytes != 0 || (query.engine == Some(Engine::Sglang) && plan.unused_bytes != 0);
     // An engine leaves the prediction layers alone until it is told to speculate.
     let may_predict =
-        query.model.prediction_bytes != 0 && (query.engine.is_none() || query.speculative_tokens != 0);
+        query.model.prediction_layers != 0 && (query.engine.is_none() || query.speculative_tokens != 0);
     let trained_tokens = query.model.context_tokens;
     Warnings::default()
         .with(Warning::WeightsUnknown, weights_are_unknown && !is_stated(Setting::Weights, Cost::Weights))

@@ -1,6 +1,7 @@
 import inspect
 
 import membudget
+import pytest
 from common import GIB, LLAMA, MIB, c_fields, differing_fields
 
 
@@ -10,7 +11,8 @@ def test_the_answer_has_the_headers_fields():
 
 def test_kv_budget_takes_the_headers_fields():
     missing = c_fields("mb_kv_query") - set(inspect.signature(membudget.kv_budget).parameters)
-    assert missing == {"fraction_ppm", "run_count", "run_stride"}
+    arrays = {"run_count", "run_stride", "draft_run_count", "layer_weights_count", "layer_weights_stride"}
+    assert missing - {"padding_2"} == {"fraction_ppm", "given"} | arrays
 
 
 def test_graphs_are_counted_once():
@@ -23,3 +25,39 @@ def test_a_fraction_and_resident_costs_are_passed_on():
     costs = {"weights_bytes": 16 * GIB, "resident": ["weights"], "fraction": 0.75, "fraction_of": "total"}
     plan = membudget.kv_budget(free_bytes=8 * GIB, total_bytes=24 * GIB, runs=[LLAMA], layout="vllm", **costs)
     assert (plan.kv_bytes, plan.blocks) == (2 * GIB, 1024)
+
+
+CONFIG = {"model_type": "llama", "num_hidden_layers": 32, "hidden_size": 4096, "num_attention_heads": 32}
+CONFIG |= {"num_key_value_heads": 8, "max_position_embeddings": 8192}
+
+
+def test_an_engine_has_defaults_and_a_zero_wins_over_them():
+    query = {"model": membudget.read_model(CONFIG), "engine": "vllm", "gpu_name": "H100", "free_bytes": 9 * GIB}
+    plan = membudget.kv_budget(**query)
+    assert (plan.runtime_bytes, plan.reserve_bytes, plan.sequence_tokens) == (550 * MIB, GIB, 8192)
+    assert plan.warnings == ("activations_uncounted", "weights_unknown")
+    plan = membudget.kv_budget(**query, weights_bytes=0, activations_bytes=0, runtime_bytes=0, reserve_bytes=0)
+    assert (plan.tokens, plan.concurrency_ppm, plan.warnings) == (73_728, 9_000_000, ())
+    assert (plan.engine_version, plan.engine_flags) == ("0.35", "--max-model-len 8192")
+
+
+def test_a_draft_model_adds_its_layers():
+    model, draft = membudget.read_model(CONFIG), membudget.read_model(CONFIG | {"num_hidden_layers": 4})
+    plan = membudget.kv_budget(free_bytes=GIB, model=model, draft_model=draft, kv_type="fp8")
+    assert (plan.bytes_per_token, plan.v_type, plan.engine_flags) == (36 * 2048, "fp8", None)
+    with pytest.raises(membudget.Error, match="prediction layers"):
+        membudget.kv_budget(free_bytes=GIB, model=model, draft="mtp")
+
+
+def test_a_stage_pays_for_its_own_layers():
+    layers = [membudget.LayerWeights(layer_bytes=at * MIB) for at in range(32)]
+    model = membudget.Inventory(layer_bytes=496 * MIB)
+    plan = membudget.kv_budget(free_bytes=GIB, runs=[LLAMA], model=model, layer_weights=layers, layer_end=4)
+    assert plan.weights_bytes == 6 * MIB
+
+
+def test_a_ggml_type_is_translated():
+    assert membudget.type_from_ggml(8) == "q8_0"
+    for number in (12, -1):
+        with pytest.raises(membudget.Error, match=f"ggml_type {number}"):
+            membudget.type_from_ggml(number)

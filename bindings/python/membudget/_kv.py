@@ -2,13 +2,21 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from . import _convert as _c
+from . import _units
 from ._error import Error
 from ._layer import RUN_STRIDE, LayerRun, to_array
-from ._native import lib
+from ._model import LAYER_WEIGHTS_STRIDE, Inventory, LayerWeights, ModelInfo, inventory_struct, layer_weights_array
+from ._native import ffi, lib
+from ._units import Size, Tokens
 
-__all__ = ["KvPlan", "kv_budget"]
+__all__ = ["KvPlan", "kv_budget", "type_from_ggml"]
+
+# The keywords that are bits of `flags`, with the bits' names.
+SWITCHES = {name: name for name in ("full_window", "no_flash_attention", "no_prefix_caching", "on_cpu")}
+SWITCHES["kv_unified"] = "unified"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,57 +44,142 @@ class KvPlan:
     block_tokens: int | None
     tokens: int | None
     warnings: tuple[str, ...]
+    sequence_tokens: int | None = None
+    sequences: int | None = None
+    concurrency_ppm: int | None = None
+    window_pool_tokens: int | None = None
+    state_slots: int | None = None
+    host_bytes: int | None = None
+    prompt_cache_bytes: int | None = None
+    max_prompt_cache_bytes: int | None = None
+    checkpoints: int | None = None
+    k_type: str = "f16"
+    v_type: str = "f16"
+    engine_version: str | None = None
+    engine_flags: str | None = None
 
 
 def kv_budget(
     *,
-    free_bytes: int,
-    total_bytes: int = 0,
-    weights_bytes: int = 0,
-    activations_bytes: int = 0,
-    runtime_bytes: int = 0,
-    graphs_estimate_bytes: int = 0,
-    graphs_measured_bytes: int | None = None,
-    other_bytes: int = 0,
+    free_bytes: Size,
+    total_bytes: Size = 0,
+    weights_bytes: Size | None = None,
+    activations_bytes: Size | None = None,
+    runtime_bytes: Size | None = None,
+    graphs_estimate_bytes: Size = 0,
+    graphs_measured_bytes: Size | None = None,
+    other_bytes: Size = 0,
     resident: Iterable[str] = (),
-    kv_held_bytes: int = 0,
-    reserve_bytes: int = 0,
-    fraction: float = 1.0,
-    fraction_of: str = "free",
-    runs: Iterable[LayerRun] = (),
+    kv_held_bytes: Size = 0,
+    reserve_bytes: Size | None = None,
+    fraction: float | str | None = None,
+    fraction_of: str | None = None,
+    model: ModelInfo | Inventory | None = None,
+    runs: Iterable[LayerRun] | None = None,
+    layer_weights: Iterable[LayerWeights] | None = None,
     layout: str = "plain",
-    k_type: str = "f16",
-    v_type: str = "f16",
-    sequence_tokens: int = 0,
-    sequences: int = 1,
+    engine: str | None = None,
+    gpu_name: str | None = None,
+    on_cpu: bool = False,
+    kv_type: str | None = None,
+    k_type: str | None = None,
+    v_type: str | None = None,
+    sequence_tokens: Tokens = 0,
+    sequences: int | None = None,
     tensor_parallel: int = 1,
+    context_parallel: int = 1,
     layer_begin: int = 0,
     layer_end: int = 0,
-    block_tokens: int = 0,
-    batch_tokens: int = 0,
+    block_tokens: Tokens = 0,
+    batch_tokens: Tokens = 0,
     full_window: bool = False,
     kv_unified: bool = False,
     no_flash_attention: bool = False,
     no_prefix_caching: bool = False,
+    speculative_tokens: int | None = None,
+    draft: str | None = None,
+    draft_model: ModelInfo | Inventory | None = None,
+    draft_runs: Iterable[LayerRun] | None = None,
+    host_free_bytes: Size = 0,
+    prompt_cache_bytes: Size | None = None,
+    checkpoints: int | None = None,
 ) -> KvPlan:
     """Divides a memory reading among a model's costs, and says what fits in the rest, for one rank.
 
-    The keywords are mb_kv_query's fields. `resident` names the costs that `free_bytes` already lacks:
-    weights, activations, runtime, graphs, other. A measurement of the graphs replaces their estimate.
+    The keywords are mb_kv_query's fields. None leaves one to its default, which is the engine's if `engine` is
+    llama-server, vllm or sglang; any other value wins, 0 included. `resident` names the costs that `free_bytes`
+    already lacks: weights, activations, runtime, graphs, other. A measurement of the graphs replaces their estimate.
+
+    `model` and `draft_model` take what `read_model` gives, and fill in the runs and the weights. `draft="mtp"`
+    drafts with the model's own prediction layers. `kv_type` sets both `k_type` and `v_type`.
     """
     values = dict(locals())
-    if not 1e-6 <= values.pop("fraction") <= 1:
-        raise Error("invalid_argument", "a fraction is above 0 and at most 1")
-    switches = {name: values.pop(name) for name in ("full_window", "no_flash_attention", "no_prefix_caching")}
-    switches |= {"unified": values.pop("kv_unified"), "graphs_measured": graphs_measured_bytes is not None}
-    array = to_array(runs)
+    del values["kv_type"], values["fraction"]
+    values |= {"k_type": k_type or kv_type, "v_type": v_type or kv_type}
+    switches = {bit: values.pop(keyword) for keyword, bit in SWITCHES.items()}
+    given = {name: values.get(name, values.get(f"{name}_bytes")) is not None for name in _c.codes("GIVEN")}
     values |= {
-        "flags": _c.flags("KV", **switches),
-        "graphs_measured_bytes": graphs_measured_bytes or 0,
+        "flags": _c.flags("KV", graphs_measured=graphs_measured_bytes is not None, **switches),
+        "given": _c.flags("GIVEN", **given),
         "resident": sum({_c.code("COST", "resident", cost) for cost in resident}),
-        "fraction_ppm": round(fraction * 1_000_000),
-        "runs": array,
-        "run_count": len(array),
-        "run_stride": RUN_STRIDE,
+        "fraction_ppm": None if fraction is None else _units.fraction_ppm(fraction),
+        "gpu_name": _c.text("gpu_name", gpu_name or None),
     }
-    return _c.answer(KvPlan, _c.call(lib.mb_kv_budget, "mb_kv_query", _c.sized("mb_kv_plan"), **values), "KV")
+    values |= model_fields(model, runs, layer_weights) | draft_fields(model, draft, draft_model, draft_runs)
+    chosen = {name: value for name, value in values.items() if value is not None}
+    return _c.answer(KvPlan, _c.call(lib.mb_kv_budget, "mb_kv_query", _c.sized("mb_kv_plan"), **chosen), "KV")
+
+
+def type_from_ggml(ggml_type: int) -> str:
+    """The name of the cache type that ggml numbers so."""
+    if not 0 <= ggml_type < 1 << 32:
+        raise Error("invalid_argument", f"llama.cpp has no cache of ggml_type {ggml_type}")
+    out, error = ffi.new("uint32_t *"), ffi.new("mb_error *")
+    if status := lib.mb_type_from_ggml(ggml_type, out, error):
+        raise Error(_c.name_of("ERR", status), ffi.string(error.message).decode())
+    return _c.name_of("TYPE", out[0])
+
+
+def model_fields(
+    model: ModelInfo | Inventory | None, runs: Iterable[LayerRun] | None, layer_weights: Iterable[LayerWeights] | None
+) -> dict[str, Any]:
+    if isinstance(model, ModelInfo):
+        runs = model.runs if runs is None else runs
+        layer_weights = model.layer_weights if layer_weights is None else layer_weights
+    run_array, weights_array = to_array(runs or ()), layer_weights_array(layer_weights or ())
+    return {
+        "model": inventory_of("model", model),
+        "runs": run_array,
+        "run_count": len(run_array),
+        "run_stride": RUN_STRIDE,
+        "layer_weights": weights_array,
+        "layer_weights_count": len(weights_array),
+        "layer_weights_stride": LAYER_WEIGHTS_STRIDE,
+    }
+
+
+def draft_fields(
+    model: ModelInfo | Inventory | None,
+    draft: str | None,
+    draft_model: ModelInfo | Inventory | None,
+    runs: Iterable[LayerRun] | None,
+) -> dict[str, Any]:
+    if draft_model is not None:
+        if draft not in (None, "model"):
+            raise Error("invalid_argument", f"draft is {draft!r}, but there is a draft_model")
+        draft = "model"
+    if runs is None and isinstance(draft_model, ModelInfo):
+        runs = draft_model.runs
+    elif runs is None and draft is not None and draft_model is None and isinstance(model, ModelInfo):
+        runs = model.prediction_runs if _c.code("DRAFT", "draft", draft) == lib.MB_DRAFT_MTP else None
+    array = to_array(runs or ())
+    inventory = inventory_of("draft_model", draft_model)
+    return {"draft": draft, "draft_model": inventory, "draft_runs": array, "draft_run_count": len(array)}
+
+
+def inventory_of(keyword: str, model: ModelInfo | Inventory | None) -> Any:
+    if model is None:
+        return ffi.NULL
+    if not isinstance(model, ModelInfo | Inventory):
+        raise Error("invalid_argument", f"{keyword} takes what read_model gives, not a {type(model).__name__}")
+    return inventory_struct(model.inventory if isinstance(model, ModelInfo) else model)

@@ -6,6 +6,7 @@ use crate::kv::KvQuery;
 pub(super) enum Kind {
     /// It has no fp8, and vLLM gives it small batches despite its size.
     A100,
+    Hopper,
     /// The data centre's Blackwell, which has kernels of its own.
     Blackwell,
     /// The GB10 is large, but slow.
@@ -17,11 +18,11 @@ pub(super) enum Kind {
 /// A word of the name, and the memory of the card's usual size in MiB, or 0 if it has no usual size.
 const CARDS: &[(&str, Kind, u64)] = &[
     ("a100", Kind::A100, 81_920),
-    ("h100", Kind::Other, 81_559),
-    ("h800", Kind::Other, 81_559),
-    ("h20", Kind::Other, 97_871),
-    ("h200", Kind::Other, 143_771),
-    ("gh200", Kind::Other, 97_871),
+    ("h100", Kind::Hopper, 81_559),
+    ("h800", Kind::Hopper, 81_559),
+    ("h20", Kind::Hopper, 97_871),
+    ("h200", Kind::Hopper, 143_771),
+    ("gh200", Kind::Hopper, 97_871),
     ("l4", Kind::Other, 23_034),
     ("l40", Kind::Other, 46_068),
     ("l40s", Kind::Other, 46_068),

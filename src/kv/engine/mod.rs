@@ -37,7 +37,6 @@ impl Engine {
             return Err(Error::invalid_with("the {} engine does not have the {} layout", names));
         }
         let query = &KvQuery { layout: own_layout, ..query.clone() };
-        lists.stage(query)?;
         let (version, plan) = match self {
             Self::LlamaServer => {
                 (llama_server::VERSION, llama_server::plan(query, lists.runs, lists.draft_runs)?)

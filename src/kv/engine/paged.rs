@@ -3,7 +3,7 @@
 use super::{Engine, lacks};
 use crate::error::{Error, ErrorKind, Result, Value};
 use crate::kv::query::WHOLE_PPM;
-use crate::kv::{ElementType, KvQuery, Setting};
+use crate::kv::{ElementType, KvQuery, LayerKind, LayerRun, Setting};
 
 /// Refuses llama-server's settings.
 pub(super) fn check(engine: Engine, query: &KvQuery) -> Result<()> {
@@ -54,6 +54,25 @@ pub(super) fn cache_type(engine: Engine, query: &KvQuery, default: ElementType) 
         ));
     }
     Ok(chosen)
+}
+
+/// A gated-delta state is square, unlike Mamba-2's.
+pub(super) fn is_gated_delta(run: &LayerRun) -> bool {
+    run.state_heads != 0 && run.k_head_size == run.v_head_size && run.conv_kernel != 0
+}
+
+/// A kind of layer that neither engine has been asked about.
+pub(super) fn is_rare(run: &LayerRun) -> bool {
+    let is_mamba_1 = run.state_size != 0 && run.state_groups == 0;
+    let has_no_convolution = run.has_state() && run.conv_kernel == 0;
+    let compresses_indexer = run.kind == LayerKind::Latent && run.compress_tokens != 0;
+    run.kind == LayerKind::Indexed || is_mamba_1 || has_no_convolution || compresses_indexer
+}
+
+/// The least fraction of `whole_bytes` that holds `bytes`.
+pub(super) fn ppm_of(bytes: u128, whole_bytes: u64) -> u32 {
+    let ppm = (bytes * u128::from(WHOLE_PPM)).div_ceil(whole_bytes.max(1).into());
+    u32::try_from(ppm).unwrap_or(WHOLE_PPM).min(WHOLE_PPM)
 }
 
 /// A fraction as a flag takes it.

@@ -30,7 +30,8 @@ pub(super) fn plan(asked: &KvQuery, lists: Lists) -> Result<KvPlan> {
         in_flight_tokens: batches * or_default(query.batch_tokens, batch_tokens),
         // The running state, the last one cached, and a checkpoint from within the prompt.
         state_blocks: if caches_prefixes { 3 } else { 1 },
-        checkpoint_tokens: if caches_prefixes && lists.any(is_gated_delta) { 64 } else { 1 },
+        // Gated delta's kernels give a checkpoint only every 64 tokens.
+        checkpoint_tokens: if caches_prefixes && lists.any(paged::is_gated_delta) { 64 } else { 1 },
         packs_sparse_rows: !card.is(Kind::Blackwell),
         counts_as_logged: true,
     };
@@ -150,20 +151,29 @@ fn default_batch_tokens(card: Card) -> (u128, bool) {
     }
 }
 
-/// Gated delta's state is square, unlike Mamba-2's. Its kernels give checkpoints only every 64 tokens.
-fn is_gated_delta(run: &LayerRun) -> bool {
-    run.state_heads != 0 && run.k_head_size == run.v_head_size && run.conv_kernel != 0
-}
-
 /// Caches that were never set beside vLLM's own plan.
 fn is_unproved(query: &KvQuery, lists: Lists) -> bool {
-    let is_mamba_1 = |run: &LayerRun| run.state_size != 0 && run.state_groups == 0;
-    let is_lightning = |run: &LayerRun| run.has_state() && run.conv_kernel == 0;
     let is_latent = |run: &LayerRun| run.latent_size != 0;
     let has_state = lists.any(LayerRun::has_state);
-    lists.any(|run| run.kind == LayerKind::Indexed || is_mamba_1(run) || is_lightning(run))
+    lists.any(paged::is_rare)
         || (has_state && (lists.any(LayerRun::is_sparse) || query.draft == Some(Draft::Model)))
         || (query.k_type == ElementType::Nvfp4 && lists.any(is_latent))
+}
+
+/// vLLM measures its own costs, so it is told only how much of the device to leave alone.
+fn write_memory_flags(asked: &KvQuery, query: &KvQuery, plan: &mut KvPlan) -> Result<()> {
+    let left_bytes = plan.unused_bytes.saturating_add(asked.reserve_bytes).saturating_add(asked.other_bytes);
+    if left_bytes == 0 {
+        return Ok(());
+    }
+    if query.total_bytes == 0 {
+        return plan.engine_flags.add(format_args!("--kv-cache-memory-bytes {}", plan.kv_bytes));
+    }
+    let taken_bytes = u128::from(plan.start_bytes.saturating_sub(left_bytes));
+    plan.engine_flags.add(format_args!(
+        "--gpu-memory-utilization {}",
+        paged::fraction(paged::ppm_of(taken_bytes, query.total_bytes))
+    ))
 }
 
 fn write_flags(asked: &KvQuery, query: &KvQuery, lists: Lists, plan: &mut KvPlan) -> Result<()> {
@@ -188,15 +198,8 @@ fn write_flags(asked: &KvQuery, query: &KvQuery, lists: Lists, plan: &mut KvPlan
         ElementType::Bf16 => flags.add("--kv-cache-dtype bfloat16")?,
         _ => flags.add("--kv-cache-dtype float16")?,
     }
-    // vLLM measures its costs better than a caller can. It is told a share, unless the pool is fully reckoned.
-    if query.fraction_of == FractionOf::Total && query.fraction_ppm != 0 {
-        flags.add(format_args!("--gpu-memory-utilization {}", paged::fraction(query.fraction_ppm)))?;
-    }
-    let leaves_more = asked.reserve_bytes != 0 || asked.other_bytes != 0;
-    let has_other_fraction = query.fraction_of != FractionOf::Total && plan.unused_bytes != 0;
-    if (leaves_more || has_other_fraction) && asked.gives(Setting::Activations) {
-        flags.add(format_args!("--kv-cache-memory-bytes {}", plan.kv_bytes))?;
-    }
+    write_memory_flags(asked, query, plan)?;
+    let flags = &mut plan.engine_flags;
     if query.no_prefix_caching {
         flags.add("--no-enable-prefix-caching")?;
     }

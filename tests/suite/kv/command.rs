@@ -1,5 +1,6 @@
 //! `membudget kv`.
 
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::json;
@@ -7,7 +8,7 @@ use serde_json::json;
 use crate::support::command::{answer, assert_shows, with};
 use crate::support::gguf::Gguf;
 use crate::support::gpu::Rig;
-use crate::support::{Folder, GIB, stdout};
+use crate::support::{Folder, GIB, source, stdout};
 
 /// Llama 3.1 8B's cache, with 4 GiB of weights.
 fn kv(args: &str) -> (Folder, Command) {
@@ -15,6 +16,17 @@ fn kv(args: &str) -> (Folder, Command) {
     let mut command = with(&format!("kv {args}"));
     command.arg(folder.write("model.gguf", Gguf::new("llama", 32).tensor(0, GIB, 4 * GIB).header()));
     (folder, command)
+}
+
+/// The same cache, from a config.json.
+fn config(context_tokens: u32) -> (Folder, PathBuf) {
+    let folder = Folder::new();
+    let config = json!({
+        "model_type": "llama", "num_hidden_layers": 32, "hidden_size": 4096, "num_attention_heads": 32,
+        "num_key_value_heads": 8, "max_position_embeddings": context_tokens,
+    });
+    let path = folder.write("config.json", config.to_string());
+    (folder, path)
 }
 
 #[test]
@@ -41,17 +53,70 @@ fn kv_that_does_not_fit_exits_1_and_says_what_would() {
 }
 
 #[test]
-fn a_models_weights_are_used_only_for_one_rank_with_all_layers() {
-    for (args, weights, warnings) in [
-        ("--layers 0..32", 4 * GIB, json!([])),
-        ("--layers 0..16", 0, json!(["weights_unknown"])),
-        ("--tensor-parallel 2", 0, json!(["weights_unknown"])),
-        ("--tensor-parallel 2 --weights 2GiB", 2 * GIB, json!([])),
-    ] {
-        let (_folder, mut command) = kv(&format!("--free 8GiB --activations 1 {args}"));
-        let plan = answer(&mut command);
-        assert_eq!((&plan["weights_bytes"], &plan["warnings"]), (&json!(weights), &warnings), "{args}");
+fn the_verdict_names_the_layout_what_it_leaves_out_and_the_trained_context() {
+    let (_folder, config) = config(4096);
+    let report = |args: &str| stdout(with(&format!("kv --free 8GiB {args}")).arg(&config));
+    let parts = [
+        "Planned for the plain layout, with a cache of f16.",
+        "Fits: 1 x 4,096 tokens need 0.50 GiB, not counting the weights or the activations.",
+        "That length passes the trained context of 4,096 tokens.",
+    ];
+    assert_shows(&report("--sequence-tokens 4k"), &parts);
+    assert_shows(
+        &report("--weights 0"),
+        &["The most that fits is 1 x 65,536 tokens, not counting the activations."],
+    );
+    assert_shows(&report("--weights 0 --activations 0 --sequence-tokens 4k"), &["0.50 GiB. The most"]);
+}
+
+#[test]
+fn an_engines_report_has_its_version_its_log_and_its_command() {
+    let (folder, config) = config(8192);
+    let args = "kv --engine vllm --gpu-name H100 --free 9GiB --weights 0 --activations 0 --runtime 0";
+    let parts =
+        ["Planned for vllm 0.35", "1,024 blocks of 64, which hold 65,536 tokens", "8.00x", "vllm serve"];
+    assert_shows(&stdout(with(args).arg(&config)), &parts);
+    let flags = stdout(with(args).arg(&config).arg("--flags"));
+    assert_eq!(flags, format!("{} --max-model-len 8192\n", folder.path().display()));
+    let plan = answer(with(args).arg(&config));
+    assert_eq!(
+        [&plan["engine"], &plan["engine_version"], &plan["layout"]],
+        [&json!("vllm"), &json!("0.35"), &json!(null)]
+    );
+}
+
+#[test]
+fn flags_are_printed_only_if_they_would_work() {
+    let (folder, config) = config(131_072);
+    let outcome = |model: &Path, free: &str| {
+        let output = with("kv --engine vllm --flags --free").arg(free).arg(model).output().unwrap();
+        assert_eq!(output.stdout, b"");
+        (output.status.code(), String::from_utf8(output.stderr).unwrap())
+    };
+    let (status, said) = outcome(&config, "8GiB");
+    assert!(status == Some(1) && said.contains("Does not fit"), "{said}");
+    let spaced = folder.write("my model/config.json", std::fs::read(&config).unwrap());
+    let (status, said) = outcome(&spaced, "80GiB");
+    assert!(status == Some(2) && said.contains("would split"), "{said}");
+}
+
+#[test]
+fn the_hosts_memory_is_replayed_limited_and_shared_among_ranks() {
+    let capture = source("tests/release-1/capture");
+    for args in ["", "--ranks 2", "--limit 200MiB"] {
+        let host = answer(with(&format!("host {args} --root")).arg(&capture));
+        let plan = answer(with(&format!("kv --device cpu {args} --root")).arg(&capture));
+        assert_eq!((&plan["probed"], &plan["kv_bytes"]), (&json!("host"), &host["share_bytes"]), "{args}");
     }
+    assert_eq!(with("kv --free 1GiB --ranks 2").output().unwrap().status.code(), Some(2));
+}
+
+#[test]
+fn an_engine_takes_its_defaults_from_the_probed_card() {
+    let (_folder, config) = config(4096);
+    let rig = Rig::new("id=a1 nvml=8192");
+    let plan = answer(rig.with_drivers(with("kv --engine vllm --weights 0 --activations 0")).arg(config));
+    assert_eq!((&plan["probed"], &plan["warnings"]), (&json!("gpu"), &json!([])));
 }
 
 #[test]

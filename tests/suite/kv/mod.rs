@@ -1,6 +1,7 @@
 //! Budgets.
 
 mod command;
+mod engines;
 mod layouts;
 mod ledger;
 mod properties;

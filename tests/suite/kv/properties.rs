@@ -1,7 +1,9 @@
 //! What holds for every budget, on seeded random queries.
 
 use fastrand::Rng;
-use membudget::{Cost, ElementType, FractionOf, KvPlan, KvQuery, LayerKind, LayerRun, Layout, kv_budget};
+use membudget::{
+    Cost, Draft, ElementType, Engine, FractionOf, KvPlan, KvQuery, LayerKind, LayerRun, Layout, kv_budget,
+};
 
 use crate::support::{build, full};
 
@@ -42,6 +44,7 @@ fn query<'a>(rng: &mut Rng, runs: &'a [LayerRun], bits: u32) -> KvQuery<'a> {
     let layout = *rng.choice(Layout::ALL).unwrap();
     let free_bytes = any(rng, bits) | any(rng, bits);
     build!(KvQuery {
+        speculative_tokens: if rng.bool() { 0 } else { any(rng, bits / 2 - 18) as u32 },
         free_bytes: free_bytes,
         total_bytes: free_bytes.saturating_mul(4).saturating_add(9),
         weights_bytes: any(rng, bits - 8),
@@ -70,7 +73,23 @@ fn query<'a>(rng: &mut Rng, runs: &'a [LayerRun], bits: u32) -> KvQuery<'a> {
     })
 }
 
-/// Checks `property` on ordinary and on extreme queries, where overflow is the only error allowed.
+/// The same question for an engine, with a draft at times. It may be one that the engine refuses.
+fn for_engine<'a>(rng: &mut Rng, query: &KvQuery<'a>) -> KvQuery<'a> {
+    let mut query = query.clone();
+    (query.engine, query.layout) = (rng.choice([Engine::Vllm, Engine::Sglang]), Layout::Plain);
+    (query.kv_unified, query.no_flash_attention, query.no_prefix_caching) = (false, false, rng.bool());
+    query.k_type = rng.choice([ElementType::F16, ElementType::Fp8]).unwrap();
+    query.block_tokens = query.block_tokens / 32 * 64;
+    query.gpu_name = rng.choice(["", "H100", "B200"]).unwrap();
+    query.context_parallel = if rng.u8(..4) == 0 { query.tensor_parallel } else { 1 };
+    query.model.multimodal = rng.bool();
+    if rng.u8(..4) == 0 {
+        (query.draft, query.draft_runs) = (rng.choice(Draft::ALL).copied(), &query.runs[..1]);
+    }
+    query
+}
+
+/// Checks `property` on ordinary and on extreme queries, where a layout's only error is overflow.
 fn for_all(property: impl Fn(&KvQuery, &KvPlan)) {
     let (mut fitting, mut short) = (0, 0);
     for seed in 0..3000 {
@@ -78,7 +97,9 @@ fn for_all(property: impl Fn(&KvQuery, &KvPlan)) {
         let (run_bits, bits) = if seed % 3 == 0 { (32, 64) } else { (8, 44) };
         let runs: Vec<_> = (0..rng.usize(1..5)).map(|_| run(&mut rng, run_bits)).collect();
         let query = query(&mut rng, &runs, bits);
+        let query = if seed % 4 == 3 { for_engine(&mut rng, &query) } else { query };
         match kv_budget(&query) {
+            Err(_) if query.engine.is_some() => (),
             Ok(plan) => {
                 property(&query, &plan);
                 *if plan.fits { &mut fitting } else { &mut short } += 1;
@@ -132,8 +153,11 @@ fn each_maximum_fits_and_one_more_does_not() {
             is_edge(plan.max_sequence_tokens.unwrap(), &|tokens| fits(tokens, query.sequences)),
             "{query:?}"
         );
+        // SGLang's limit on requests rises for a caller who asks for more.
+        let is_at_limit = query.engine == Some(Engine::Sglang) && plan.max_sequences >= Some(48);
         assert!(
-            is_edge(plan.max_sequences.unwrap(), &|sequences| fits(query.sequence_tokens, sequences)),
+            is_at_limit
+                || is_edge(plan.max_sequences.unwrap(), &|sequences| fits(query.sequence_tokens, sequences)),
             "{query:?}"
         );
     });
@@ -145,6 +169,10 @@ fn more_memory_never_gives_less() {
         let mut richer = query.clone();
         richer.free_bytes += query.free_bytes.min(u64::MAX / 2 - query.free_bytes / 2) / 2 + 1;
         let more = kv_budget(&richer).unwrap();
+        // A further slot for a state takes its memory from the tokens.
+        if more.state_slots > plan.state_slots {
+            return assert!(more.max_sequences >= plan.max_sequences, "{query:?}");
+        }
         let figures =
             |p: &KvPlan| [Some(p.kv_bytes), p.max_sequence_tokens, p.max_sequences, p.blocks, p.tokens];
         assert!(figures(&more).iter().zip(figures(plan)).all(|(more, less)| *more >= less), "{query:?}");

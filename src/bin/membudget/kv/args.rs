@@ -1,105 +1,193 @@
 //! The arguments of `membudget kv`.
 
+use std::convert::Infallible;
 use std::num::{NonZeroU32, NonZeroU64};
 use std::path::PathBuf;
 
 use clap::Args;
-use membudget::{Cost, Device, ElementType, FractionOf, Layout};
+use membudget::{Cost, Device, ElementType, Engine, FractionOf, Layout};
 
 use crate::gpu::parse_device;
-use crate::units::{named, parse_fraction, parse_nonzero_size, parse_size};
+use crate::units::{named, parse_count, parse_fraction, parse_nonzero_size, parse_size, parse_tokens};
 
 #[derive(Args)]
 pub struct KvArgs {
-    /// A config.json, a model folder or a GGUF
+    /// A config.json, a model folder or a GGUF; or a Hub id or Ollama name that is on this disk
     pub model: Option<PathBuf>,
+    /// Read a file that holds only its header, as a ranged download gives
+    #[arg(long, requires = "model")]
+    pub header_only: bool,
+    #[command(flatten)]
+    pub server: ServerArgs,
+    #[command(flatten)]
+    pub memory: MemoryArgs,
+    #[command(flatten)]
+    pub costs: CostArgs,
+    #[command(flatten)]
+    pub cache: CacheArgs,
+}
 
+#[derive(Args)]
+#[command(next_help_heading = "Engine")]
+pub struct ServerArgs {
+    /// Plan as this server does, with its own defaults and costs
+    #[arg(long, value_parser = named(Engine::ALL, Engine::name), requires = "model")]
+    pub engine: Option<Engine>,
+    /// Print only the engine's own flags for the plan, and nothing if it does not fit
+    #[arg(long, requires = "engine")]
+    pub flags: bool,
+    /// The GPU's name or a part of it, such as H100 [default: the probed one's]
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub gpu_name: Option<String>,
+    /// Tokens drafted in each step; without --draft, from n-grams
+    #[arg(long, value_name = "K", requires = "model")]
+    pub speculative_tokens: Option<u32>,
+    /// Draft with the model's own prediction layers, or with a second model
+    #[arg(long, value_name = "mtp|PATH", value_parser = parse_draft, requires = "model")]
+    pub draft: Option<DraftSource>,
+    /// An image or audio encoder in a file of its own
+    #[arg(long, value_name = "PATH", requires = "model")]
+    pub projector: Option<PathBuf>,
+    /// llama-server: the prompt cache [default: 8GiB, or as much as is safe]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    pub cache_ram: Option<u64>,
+    /// llama-server: each slot's context checkpoints [default: 32, or as many as are safe]
+    #[arg(long, value_name = "N")]
+    pub checkpoints: Option<u32>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Memory")]
+pub struct MemoryArgs {
     /// Free memory [default: the GPU's, or the host's where there is none]
-    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Memory")]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     pub free: Option<u64>,
-    /// The device's total, for a fraction of the total
-    #[arg(long, value_name = "SIZE", value_parser = parse_nonzero_size, help_heading = "Memory")]
+    /// The device's total, for a fraction of the total and for an engine's defaults
+    #[arg(long, value_name = "SIZE", value_parser = parse_nonzero_size)]
     pub total: Option<u64>,
-    /// The GPU to read
-    #[arg(long, value_name = "ORDINAL|UUID|PCI", value_parser = parse_device, conflicts_with = "free", help_heading = "Memory")]
-    pub device: Option<Device>,
-    /// The part to use, above 0 and up to 1
-    #[arg(long, value_name = "F", value_parser = parse_fraction, default_value = "1", help_heading = "Memory")]
-    pub fraction: u32,
-    /// What the fraction is taken of
-    #[arg(long, value_name = "WHAT", value_parser = named(FractionOf::ALL, FractionOf::name), default_value = "free", help_heading = "Memory")]
-    pub fraction_of: FractionOf,
-    /// Memory to leave alone
-    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Memory")]
+    /// The GPU to read, or cpu for the host's memory
+    #[arg(long, value_name = "ORDINAL|UUID|PCI|cpu", value_parser = parse_place)]
+    pub device: Option<Place>,
+    /// The part to use, above 0 and up to 1 [default: 1, or the engine's]
+    #[arg(long, value_name = "F", value_parser = parse_fraction)]
+    pub fraction: Option<u32>,
+    /// What the fraction is taken of [default: free, or the engine's]
+    #[arg(long, value_name = "WHAT", value_parser = named(FractionOf::ALL, FractionOf::name))]
+    pub fraction_of: Option<FractionOf>,
+    /// Memory to leave alone [default: none, or the engine's margin]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     pub reserve: Option<u64>,
+    /// llama-server: the host's free memory beside the GPU [default: this host's, unless --free is given]
+    #[arg(long, value_name = "SIZE", value_parser = parse_nonzero_size, conflicts_with_all = ["ranks", "limit"])]
+    pub host_free: Option<u64>,
+    /// Replay a capture instead of reading this machine's files
+    #[arg(long, value_name = "DIR")]
+    pub root: Option<PathBuf>,
+    /// Processes that are about to take the host's memory alike
+    #[arg(long, value_name = "N")]
+    pub ranks: Option<NonZeroU32>,
+    /// A limit on the host's memory that the kernel hides
+    #[arg(long, value_name = "SIZE", value_parser = parse_nonzero_size)]
+    pub limit: Option<u64>,
+}
 
-    /// This rank's weights [default: MODEL's, for one rank holding all layers]
-    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Costs")]
+#[derive(Args)]
+#[command(next_help_heading = "Costs")]
+pub struct CostArgs {
+    /// All the weights on this rank [default: its share of MODEL's and the draft's]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     pub weights: Option<u64>,
     /// The activation peak, without graphs
-    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Costs")]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     pub activations: Option<u64>,
     /// The context, NCCL and libraries
-    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Costs")]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     pub runtime: Option<u64>,
     /// Any other cost
-    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Costs")]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     pub other: Option<u64>,
     /// What the graphs are expected to take
-    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Costs")]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     pub graphs_estimate: Option<u64>,
     /// What the graphs took; it replaces the estimate
-    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Costs")]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     pub graphs_measured: Option<u64>,
     /// The costs that the free figure already lacks
-    #[arg(long, value_name = "COST,...", value_delimiter = ',', value_parser = named(Cost::ALL, Cost::name), help_heading = "Costs")]
+    #[arg(long, value_name = "COST,...", value_delimiter = ',', value_parser = named(Cost::ALL, Cost::name))]
     pub resident: Vec<Cost>,
     /// A pool that is already held and is being sized again
-    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Costs")]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     pub kv_held: Option<u64>,
+}
 
+#[derive(Args)]
+#[command(next_help_heading = "Cache")]
+pub struct CacheArgs {
     /// Tokens in each sequence
-    #[arg(long, value_name = "N", requires = "model", help_heading = "Cache")]
+    #[arg(long, value_name = "N", value_parser = parse_tokens, requires = "model")]
     pub sequence_tokens: Option<NonZeroU64>,
-    /// Sequences at once
-    #[arg(long, value_name = "N", default_value = "1", help_heading = "Cache")]
-    pub sequences: NonZeroU64,
-    /// The element type of keys and values
-    #[arg(long, value_name = "T", value_parser = named(ElementType::ALL, ElementType::name), default_value = "f16", help_heading = "Cache")]
-    pub kv_type: ElementType,
+    /// Sequences at once [default: 1, or the engine's slots]
+    #[arg(long, value_name = "N")]
+    pub sequences: Option<NonZeroU64>,
+    /// The element type of keys and values [default: f16, or the engine's]
+    #[arg(long, value_name = "T", value_parser = named(ElementType::ALL, ElementType::name))]
+    pub kv_type: Option<ElementType>,
     /// The element type of keys, over --kv-type
-    #[arg(long, value_name = "T", value_parser = named(ElementType::ALL, ElementType::name), hide_possible_values = true, help_heading = "Cache")]
+    #[arg(long, value_name = "T", value_parser = named(ElementType::ALL, ElementType::name), hide_possible_values = true)]
     pub k_type: Option<ElementType>,
     /// The element type of values, over --kv-type
-    #[arg(long, value_name = "T", value_parser = named(ElementType::ALL, ElementType::name), hide_possible_values = true, help_heading = "Cache")]
+    #[arg(long, value_name = "T", value_parser = named(ElementType::ALL, ElementType::name), hide_possible_values = true)]
     pub v_type: Option<ElementType>,
     /// The tensor-parallel size
-    #[arg(long, value_name = "N", default_value = "1", help_heading = "Cache")]
+    #[arg(long, value_name = "N", default_value = "1")]
     pub tensor_parallel: NonZeroU32,
+    /// How many of those ranks share each sequence's tokens
+    #[arg(long, value_name = "N", default_value = "1")]
+    pub context_parallel: NonZeroU32,
     /// This pipeline stage's layers, without TO
-    #[arg(long, value_name = "FROM..TO", value_parser = parse_layers, requires = "model", help_heading = "Cache")]
+    #[arg(long, value_name = "FROM..TO", value_parser = parse_layers, requires = "model")]
     pub layers: Option<(u32, u32)>,
-    /// The allocator to describe
-    #[arg(long, value_parser = named(Layout::ALL, Layout::name), default_value = "plain", help_heading = "Cache")]
+    /// The allocator to describe, without an engine
+    #[arg(long, value_parser = named(Layout::ALL, Layout::name), default_value = "plain")]
     pub layout: Layout,
-    /// Tokens in a block [default: 1 for plain, 16 for vllm]
-    #[arg(long, value_name = "N", help_heading = "Cache")]
+    /// Tokens in a block [default: 1 for plain, 16 for vllm, or the engine's]
+    #[arg(long, value_name = "N", value_parser = parse_count)]
     pub block_tokens: Option<NonZeroU32>,
-    /// Tokens in flight, which size a window [default: 512 for llama.cpp, 2048 for vllm]
-    #[arg(long, value_name = "N", help_heading = "Cache")]
+    /// Tokens in flight, or an engine's batch [default: 512 for llama.cpp, 2048 for vllm, or the engine's]
+    #[arg(long, value_name = "N", value_parser = parse_count)]
     pub batch_tokens: Option<NonZeroU32>,
     /// Store windows and chunks whole
-    #[arg(long, help_heading = "Cache")]
+    #[arg(long)]
     pub full_window: bool,
     /// llama.cpp: one stream for all sequences
-    #[arg(long, help_heading = "Cache")]
+    #[arg(long)]
     pub kv_unified: bool,
     /// llama.cpp: flash attention is off
-    #[arg(long, help_heading = "Cache")]
+    #[arg(long)]
     pub no_flash_attention: bool,
-    /// vllm: prefix caching is off
-    #[arg(long, help_heading = "Cache")]
+    /// vllm and sglang: prefix caching is off
+    #[arg(long)]
     pub no_prefix_caching: bool,
+}
+
+#[derive(Clone)]
+pub enum Place {
+    Cpu,
+    Gpu(Device),
+}
+
+#[derive(Clone)]
+pub enum DraftSource {
+    Mtp,
+    Model(PathBuf),
+}
+
+fn parse_place(text: &str) -> Result<Place, Infallible> {
+    if text.eq_ignore_ascii_case("cpu") { Ok(Place::Cpu) } else { parse_device(text).map(Place::Gpu) }
+}
+
+fn parse_draft(text: &str) -> Result<DraftSource, Infallible> {
+    Ok(if text.eq_ignore_ascii_case("mtp") { DraftSource::Mtp } else { DraftSource::Model(text.into()) })
 }
 
 fn parse_layers(text: &str) -> Result<(u32, u32), &'static str> {

@@ -2,10 +2,14 @@
 
 mod args;
 mod budget;
+pub mod flags;
+mod memory;
+
+use std::io::Write;
 
 pub use args::KvArgs;
 pub use budget::Budget;
-use membudget::Error;
+use membudget::Engine;
 use serde_json::Value;
 
 use crate::json::{fields, names};
@@ -14,17 +18,44 @@ use crate::show;
 
 const DOES_NOT_FIT: u8 = 1;
 
-pub fn run(args: &KvArgs, output: &mut Output) -> Result<u8, Error> {
+type Result<T, E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
+
+pub fn run(args: &KvArgs, output: &mut Output) -> Result<u8, membudget::Error> {
+    answer(args, output).or_else(|error| {
+        let _ = writeln!(std::io::stderr(), "membudget: {error}");
+        Ok(crate::FAILED)
+    })
+}
+
+fn answer(args: &KvArgs, output: &mut Output) -> Result<u8> {
     let budget = Budget::new(args)?;
-    output.set(json(&budget), show::kv::kv(output.style, &budget));
+    if args.server.flags && !output.is_json {
+        if budget.plan.fits {
+            output.text = flags::line(&budget)? + "\n";
+        }
+        let _ = std::io::stderr().write_all(show::kv::beside_flags(&budget).as_bytes());
+    } else {
+        output.set(json(&budget), show::kv::kv(output.style, &budget));
+    }
     Ok(if budget.plan.fits { 0 } else { DOES_NOT_FIT })
 }
 
 fn json(budget: &Budget) -> Value {
-    fields!(budget.plan =>
+    let (plan, engine) = (&budget.plan, budget.args.server.engine);
+    let ledger = fields!(plan =>
         kv_bytes start_bytes allowance_bytes weights_bytes activations_bytes runtime_bytes graphs_bytes
-        other_bytes reserve_bytes unused_bytes overdraft_bytes shortfall_bytes fits bytes_per_token
-        needed_bytes max_sequence_tokens max_sequences blocks block_tokens tokens;
-        "context_tokens": budget.model.as_ref().and_then(|model| model.context_tokens),
-        "probed": budget.memory.probed, "warnings": names(budget.warnings.iter().copied()))
+        other_bytes reserve_bytes unused_bytes overdraft_bytes shortfall_bytes fits;
+        "probed": budget.memory.probed, "warnings": names(budget.warnings.iter().copied()));
+    let cache = fields!(plan =>
+        bytes_per_token needed_bytes max_sequence_tokens max_sequences blocks block_tokens tokens
+        sequence_tokens sequences;
+        "k_type": plan.k_type.name(), "v_type": plan.v_type.name(),
+        "layout": engine.is_none().then(|| budget.args.cache.layout.name()),
+        "context_tokens": budget.model.as_ref().and_then(|model| model.context_tokens));
+    let server = fields!(plan =>
+        concurrency_ppm window_pool_tokens state_slots host_bytes prompt_cache_bytes max_prompt_cache_bytes
+        checkpoints engine_version;
+        "engine": engine.map(Engine::name), "engine_flags": engine.map(|_| plan.engine_flags.as_str()));
+    let objects = [ledger, cache, server];
+    Value::Object(objects.iter().filter_map(Value::as_object).flat_map(Clone::clone).collect())
 }

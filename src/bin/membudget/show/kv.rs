@@ -1,9 +1,9 @@
 //! A budget: the ledger, the verdict and a grid of what fits.
 
-use membudget::{KvPlan, ModelInfo};
+use membudget::{Engine, KvPlan, ModelInfo, Warning};
 
-use super::{Part, Style};
-use crate::kv::Budget;
+use super::{Part, Style, wrap};
+use crate::kv::{Budget, flags};
 use crate::units::{count, size};
 
 const GRID_SEQUENCES: [u64; 4] = [1, 4, 16, 64];
@@ -18,13 +18,26 @@ pub fn kv(style: Style, budget: &Budget) -> String {
         ledger(style, plan)
     )];
     if let Some(model) = &budget.model {
-        parts.push(cache(budget, model) + &verdict(style, budget));
+        parts.push(
+            cache(budget, model) + &pools(plan) + &host(plan) + &verdict(style, budget) + &maxima(budget),
+        );
         parts.push(grid(budget, model));
     } else if !plan.fits {
         parts.push(verdict(style, budget));
     }
+    parts.extend(budget.args.server.engine.filter(|_| plan.fits).map(|engine| command(engine, budget)));
     parts.extend((!budget.warnings.is_empty()).then(|| style.warnings(budget.warnings.iter().copied())));
     parts.join("\n")
+}
+
+/// For standard error, where standard output has only the flags.
+pub fn beside_flags(budget: &Budget) -> String {
+    if budget.plan.fits && budget.warnings.is_empty() {
+        return String::new();
+    }
+    let style = Style { colour: false };
+    let maxima = if budget.plan.fits { String::new() } else { maxima(budget) };
+    verdict(style, budget) + &maxima + &style.warnings(budget.warnings.iter().copied())
 }
 
 fn ledger(style: Style, plan: &KvPlan) -> String {
@@ -42,12 +55,18 @@ fn ledger(style: Style, plan: &KvPlan) -> String {
     for (part, name, bytes) in
         lines.into_iter().filter(|(part, _, bytes)| *bytes > 0 || matches!(part, Part::Free))
     {
-        text += &format!("   {} {name:<12}{:>12}\n", style.cells(part, 1), size(bytes));
+        let is_estimate = name == "activations" && plan.warnings.contains(Warning::ActivationsEstimated);
+        let note = if is_estimate { "  (an estimate)" } else { "" };
+        text += &format!("   {} {name:<12}{:>12}{note}\n", style.cells(part, 1), size(bytes));
     }
     if plan.overdraft_bytes > 0 {
         text += &format!("     {:<12}{:>12}\n", "overdraft", format!("-{}", size(plan.overdraft_bytes)));
     }
     text
+}
+
+fn sentence(text: &str) -> String {
+    format!("  {}\n", wrap(text))
 }
 
 fn cache(budget: &Budget, model: &ModelInfo) -> String {
@@ -57,42 +76,138 @@ fn cache(budget: &Budget, model: &ModelInfo) -> String {
         .map(|tokens| format!(", trained to {} tokens", count(tokens)))
         .unwrap_or_default();
     let per_token = size(plan.bytes_per_token.unwrap_or(0));
-    let mut text = format!("  {}, {} layers{trained}: {per_token} a token.\n", model.family, model.layers);
+    let planner = match budget.args.server.engine {
+        Some(engine) => format!("{} {}", engine.name(), plan.engine_version.unwrap_or_default()),
+        None => format!("the {} layout", budget.args.cache.layout.name()),
+    };
+    let types = if plan.k_type == plan.v_type {
+        plan.k_type.name().into()
+    } else {
+        format!("{} keys and {} values", plan.k_type.name(), plan.v_type.name())
+    };
+    sentence(&format!("{}, {} layers{trained}: {per_token} a token.", model.family, model.layers))
+        + &sentence(&format!("Planned for {planner}, with a cache of {types}."))
+}
+
+fn pools(plan: &KvPlan) -> String {
+    let mut text = String::new();
+    let tokens = plan.tokens.map(|tokens| format!("{} tokens", count(tokens)));
     if let (Some(blocks), Some(block_tokens @ 2..)) = (plan.blocks, plan.block_tokens) {
-        let tokens =
-            plan.tokens.map(|tokens| format!(", which hold {} tokens", count(tokens))).unwrap_or_default();
-        text += &format!("  The pool has {} blocks of {}{tokens}.\n", count(blocks), count(block_tokens));
+        let held = tokens.map(|tokens| format!(", which hold {tokens}")).unwrap_or_default();
+        text +=
+            &sentence(&format!("The pool has {} blocks of {}{held}.", count(blocks), count(block_tokens)));
+    } else if let (Some(tokens), Some(_)) = (tokens, plan.engine_version) {
+        text += &sentence(&format!("The pool holds {tokens}."));
+    }
+    if let Some(tokens) = plan.window_pool_tokens {
+        text += &sentence(&format!("The windows have a pool of {} tokens.", count(tokens)));
+    }
+    if let Some(slots) = plan.state_slots {
+        text += &sentence(&format!("The states have a pool of {} slots.", count(slots)));
+    }
+    if let (Some(ppm), Some(tokens), Some(_)) =
+        (plan.concurrency_ppm, plan.sequence_tokens, plan.engine_version)
+    {
+        text +=
+            &sentence(&format!("The concurrency for {} tokens is {:.2}x.", count(tokens), ppm as f64 / 1e6));
     }
     text
 }
 
+fn host(plan: &KvPlan) -> String {
+    let (Some(host_bytes), Some(cache_bytes)) = (plan.host_bytes, plan.prompt_cache_bytes) else {
+        return String::new();
+    };
+    let safe =
+        plan.max_prompt_cache_bytes.map(|bytes| format!(" The largest safe --cache-ram is {}.", size(bytes)));
+    sentence(&format!(
+        "On the host it holds up to {}, with a prompt cache of {}.{}",
+        size(host_bytes),
+        size(cache_bytes),
+        safe.unwrap_or_default()
+    ))
+}
+
+/// The end of a sentence that promises something.
+fn caveat(budget: &Budget) -> String {
+    let costs = [
+        (Warning::WeightsUnknown, "the weights"),
+        (Warning::ActivationsUncounted, "the activations"),
+        (Warning::MtpUncounted, "the MTP layers"),
+        (Warning::ProjectorUncounted, "an encoder's work"),
+        (Warning::NoContext, "a CUDA context"),
+    ];
+    let is_uncounted = |warning: &Warning| {
+        budget.warnings.contains(warning)
+            && (*warning != Warning::NoContext || budget.plan.runtime_bytes == 0)
+    };
+    let names: Vec<_> =
+        costs.iter().filter(|(warning, _)| is_uncounted(warning)).map(|(_, name)| *name).collect();
+    match names.split_last() {
+        None => String::new(),
+        Some((last, [])) => format!(", not counting {last}"),
+        Some((last, others)) => format!(", not counting {} or {last}", others.join(", ")),
+    }
+}
+
+/// Nothing, if no length was asked and the costs fit.
 fn verdict(style: Style, budget: &Budget) -> String {
-    let (plan, sequences) = (&budget.plan, count(budget.args.sequences.get()));
-    let asked = budget.args.sequence_tokens.map(|tokens| count(tokens.get()));
-    let need = asked
-        .as_ref()
-        .zip(plan.needed_bytes)
-        .map(|(tokens, bytes)| format!("{sequences} x {tokens} tokens need {}", size(bytes)));
-    let mut text = match (plan.fits, need) {
-        (true, None) => String::new(),
-        (true, Some(need)) => format!("  {} {need}.\n", style.paint(32, "Fits:")),
+    let plan = &budget.plan;
+    let load = |(tokens, bytes)| format!("{} need {}", load(budget, tokens), size(bytes));
+    let need = plan.sequence_tokens.zip(plan.needed_bytes).map(load);
+    let (colour, word, rest) = match (plan.fits, need) {
+        (true, None) => return String::new(),
+        (true, Some(need)) if plan.warnings.contains(Warning::EngineDefaultsUnsafe) => {
+            (32, "Fits:", format!("{need}, but only with the printed flags"))
+        }
+        (true, Some(need)) => (32, "Fits:", need),
         (false, need) => {
             let need = need.unwrap_or("the costs and the reserve exceed the allowance".into());
-            format!("  {} {need}, {} short.\n", style.paint(31, "Does not fit:"), size(plan.shortfall_bytes))
+            let place = if plan.warnings.contains(Warning::HostMemoryShort) { " on the host" } else { "" };
+            (31, "Does not fit:", format!("{need}, {} short{place}", size(plan.shortfall_bytes)))
         }
     };
-    if plan.max_sequence_tokens == Some(0) && plan.max_sequences.unwrap_or(0) == 0 {
-        text += &format!("  No length fits {sequences} at once.\n");
-    } else if let Some(longest) = plan.max_sequence_tokens {
-        let most =
-            plan.max_sequences.zip(asked).map(|(most, tokens)| format!(", or {} x {tokens}", count(most)));
-        text += &format!(
-            "  The most that fits is {sequences} x {} tokens{}.\n",
-            count(longest),
-            most.unwrap_or_default()
-        );
+    format!("  {} {rest}{}.\n", style.paint(colour, word), caveat(budget))
+}
+
+/// Slots that the caller did not ask for are llama-server's own, which share one pool.
+fn load(budget: &Budget, tokens: u64) -> String {
+    let sequences = budget.plan.sequences.unwrap_or(1);
+    if sequences > 1 && budget.args.cache.sequences.is_none() {
+        return format!("{} tokens shared by {sequences} slots", count(tokens));
+    }
+    format!("{} x {} tokens", count(sequences), count(tokens))
+}
+
+fn maxima(budget: &Budget) -> String {
+    let plan = &budget.plan;
+    let Some(longest) = plan.max_sequence_tokens else { return String::new() };
+    if longest == 0 && plan.max_sequences.unwrap_or(0) == 0 {
+        return format!("  No length fits {} at once.\n", count(plan.sequences.unwrap_or(1)));
+    }
+    let most = plan.max_sequences.zip(plan.sequence_tokens);
+    let most =
+        most.map(|(most, tokens)| format!(", or {} x {}", count(most), count(tokens))).unwrap_or_default();
+    // With a verdict above it, the caveat has been said.
+    let caveat = if plan.sequence_tokens.is_none() { caveat(budget) } else { String::new() };
+    let mut text = format!("  The most that fits is {}{most}{caveat}.\n", load(budget, longest));
+    let trained = budget.model.as_ref().and_then(|model| model.context_tokens);
+    if let Some(trained) = trained.filter(|trained| longest > *trained) {
+        text += &format!("  That length passes the trained context of {} tokens.\n", count(trained));
     }
     text
+}
+
+fn command(engine: Engine, budget: &Budget) -> String {
+    let program = match engine {
+        Engine::Vllm => "vllm serve",
+        Engine::Sglang => "sglang serve",
+        _ => engine.name(),
+    };
+    match flags::line(budget) {
+        Ok(line) => format!("  {program} {line}\n"),
+        Err(_) => format!("  Its flags, after the model's: {}\n", budget.plan.engine_flags),
+    }
 }
 
 fn grid(budget: &Budget, model: &ModelInfo) -> String {

@@ -46,7 +46,6 @@ pub fn parse_tokens(text: &str) -> Result<NonZeroU64, String> {
 }
 
 /// As `parse_tokens`, for a setting of 32 bits.
-#[allow(dead_code)]
 pub fn parse_count(text: &str) -> Result<NonZeroU32, String> {
     parse_tokens(text)?.try_into().map_err(|_| "it overflows 32 bits".into())
 }

@@ -4,7 +4,7 @@ use super::pools::{has_stated_limit, most_requests};
 use crate::error::Result;
 use crate::kv::cache::or_default;
 use crate::kv::engine::card::Card;
-use crate::kv::{KvQuery, LayerKind, Lists};
+use crate::kv::{KvQuery, LayerKind, LayerRun, Lists};
 
 /// An unknown card is taken for the smallest that it can be, which loses the largest part.
 fn total_mib(query: &KvQuery, card: Card) -> u128 {
@@ -26,12 +26,18 @@ pub(super) fn chunk_tokens(query: &KvQuery, card: Card) -> u128 {
     or_default(query.batch_tokens, card_defaults(query, card).0)
 }
 
-pub(super) fn default_ppm(query: &KvQuery, lists: Lists, card: Card) -> Result<u32> {
+pub(super) fn default_ppm(query: &KvQuery, lists: Lists, card: Card, has_encoder: bool) -> Result<u32> {
     let (total_mib, chunk_tokens) = (total_mib(query, card), chunk_tokens(query, card));
     let graph_requests =
         if has_stated_limit(query) { most_requests(query) } else { card_defaults(query, card).1 };
     let is_latent = lists.any(|run| run.kind == LayerKind::Latent);
-    let prefill_graphs_mib = if is_latent { 1536 } else { 8 * prefill_graphs(chunk_tokens) };
+    let prefill_graphs_mib = if query.context_parallel > 1 || (is_latent && lists.any(LayerRun::has_state)) {
+        0
+    } else if is_latent {
+        1536
+    } else {
+        8 * prefill_graphs(chunk_tokens)
+    };
     let ranks = u128::from(query.tensor_parallel.max(1)) * u128::from(lists.stage(query)?.count());
     let mut kept_mib =
         512 + chunk_tokens.max(2048) * 3 / 2 + 128 * ranks + 2 * graph_requests + prefill_graphs_mib;
@@ -40,7 +46,7 @@ pub(super) fn default_ppm(query: &KvQuery, lists: Lists, card: Card) -> Result<u
     }
     let thousandths = (total_mib.saturating_sub(kept_mib) * 1000 + total_mib / 2) / total_mib;
     // An image encoder lowers it by 0 to 24%, by sizes that the inventory does not have.
-    let scale = if query.model.multimodal { 760 } else { 1000 };
+    let scale = if has_encoder { 760 } else { 1000 };
     Ok((thousandths * scale).max(1) as u32)
 }
 

@@ -1,5 +1,6 @@
 //! SGLang's server: its defaults, and what it makes of a model's layers.
 
+mod cells;
 mod fraction;
 mod pools;
 
@@ -7,13 +8,12 @@ use super::card::{Card, Kind};
 use super::{Engine, lacks, paged};
 use crate::error::{Error, ErrorKind, Result};
 use crate::kv::cache::or_default;
-use crate::kv::fit::Length;
-use crate::kv::query::WHOLE_PPM;
-use crate::kv::storage::{State, Storage, Usual};
+use crate::kv::fit::{self, Length};
 use crate::kv::{
-    Draft, ElementType, FractionOf, KvPlan, KvQuery, LayerKind, LayerRun, Lists, Setting, narrow, plan_cache,
+    Draft, ElementType, FractionOf, KvPlan, KvQuery, LayerKind, LayerRun, Lists, Setting, narrow,
 };
 use crate::warning::Warning;
+use cells::Cells;
 use pools::Pools;
 
 pub(super) const VERSION: &str = "1.0";
@@ -21,14 +21,22 @@ pub(super) const VERSION: &str = "1.0";
 pub(super) fn plan(asked: &KvQuery, lists: Lists) -> Result<KvPlan> {
     let card = Card::of(asked);
     let query = &with_defaults(asked, lists, card)?;
-    check(query, lists)?;
+    let cells = Cells::new(query, lists, card)?;
+    check(query, lists, &cells)?;
 
-    let storage = Rows::new(query, lists, card)?;
-    let shapes = lists.shapes(query, &storage)?;
     let is_paged = card.kind.is_none_or(|kind| kind == Kind::Blackwell) || lists.any(LayerRun::is_sparse);
-    let page_tokens = or_default(query.block_tokens, if is_paged { 64 } else { 1 });
-    let pools = Pools::new(query, &shapes, page_tokens, fraction::chunk_tokens(query, card));
-    let mut plan = plan_cache(query, &shapes, &pools, Length::Longest)?;
+    let pools = Pools {
+        query,
+        cells,
+        page_tokens: or_default(
+            query.block_tokens,
+            if is_paged && !needs_single_tokens(query, lists) { 64 } else { 1 },
+        ),
+        chunk_tokens: fraction::chunk_tokens(query, card),
+        encoder_bytes: encoder_bytes(query, lists),
+    };
+    let mut plan = fit::plan(query, &pools, Length::Longest)?;
+    plan.bytes_per_token = Some(narrow(cells.full_bytes.saturating_add(cells.window_bytes))?);
     let sizes = pools.sizes(plan.kv_bytes.into());
     plan.window_pool_tokens = sizes.window_tokens.map(narrow).transpose()?;
     plan.state_slots = sizes.state_slots.map(narrow).transpose()?;
@@ -36,8 +44,9 @@ pub(super) fn plan(asked: &KvQuery, lists: Lists) -> Result<KvPlan> {
     let guesses_fraction = asked.fraction_ppm == 0;
     let card_is_assumed = card.kind.is_none() || (guesses_fraction && card.total_mib.is_none());
     let is_approximate = card.is(Kind::Amd)
-        || (guesses_fraction && query.model.multimodal)
-        || storage.guesses_shared_rows
+        || (guesses_fraction && pools.encoder_bytes != 0)
+        // It pools Gemma 3's windows on other cards, and the flags turn that off.
+        || (!card.is(Kind::Hopper) && !query.full_window && keeps_mixed_windows_whole(lists))
         || is_unproved(query, lists)?;
     plan.warnings = plan
         .warnings
@@ -60,95 +69,71 @@ fn with_defaults<'a>(asked: &KvQuery<'a>, lists: Lists, card: Card) -> Result<Kv
         query.speculative_tokens = 3;
     }
     if asked.fraction_ppm == 0 {
-        query.fraction_ppm = fraction::default_ppm(&query, lists, card)?;
+        query.fraction_ppm = fraction::default_ppm(&query, lists, card, encoder_bytes(asked, lists) != 0)?;
     }
     Ok(query)
 }
 
-fn check(query: &KvQuery, lists: Lists) -> Result<()> {
+fn check(query: &KvQuery, lists: Lists, cells: &Cells) -> Result<()> {
+    let caps_window_pool =
+        cells.window_tokens != 0 && query.no_prefix_caching && pools::has_stated_limit(query);
     let unmodelled = [
         (lists.any(|run| run.kind == LayerKind::Compressed), "compressed attention"),
         (lists.any(|run| run.kind == LayerKind::Cross), "cross attention"),
         (query.k_type == ElementType::Nvfp4, "nvfp4 cache"),
+        (caps_window_pool, "window pool for a limit on requests, which it has with no_prefix_caching,"),
     ];
     if let Some((_, name)) = unmodelled.into_iter().find(|(asked, _)| *asked) {
         return Err(Error::with(ErrorKind::Unsupported, "sglang's {} is not modelled", [name.into()]));
     }
-    lacks(Engine::Sglang, [(query.draft.is_some() && !lists.stage(query)?.is_whole(), "draft in a pipeline")])
+    lacks(
+        Engine::Sglang,
+        [
+            (query.draft.is_some() && !lists.stage(query)?.is_whole(), "draft in a pipeline"),
+            (
+                query.block_tokens > 1 && needs_single_tokens(query, lists),
+                "block_tokens above 1 for short convolutions",
+            ),
+        ],
+    )
+}
+
+/// Its prefix cache cannot track a short convolution through pages.
+fn needs_single_tokens(query: &KvQuery, lists: Lists) -> bool {
+    !query.no_prefix_caching && lists.any(|run| run.state_width != 0 && run.state_size == 0)
 }
 
 /// Caches that were never set beside SGLang's own pools.
 fn is_unproved(query: &KvQuery, lists: Lists) -> Result<bool> {
-    let is_mamba_1 = |run: &LayerRun| run.state_size != 0 && run.state_groups == 0;
     let has_state = lists.any(LayerRun::has_state);
-    Ok(lists.any(|run| run.kind == LayerKind::Indexed || is_mamba_1(run))
+    Ok(lists.any(paged::is_rare)
         || (has_state && (lists.any(LayerRun::is_sparse) || !lists.stage(query)?.is_whole())))
 }
 
-/// How SGLang stores a layer.
-struct Rows {
-    /// A second pool needs full layers to be a fraction of.
-    has_window_pool: bool,
-    packs_sparse_rows: bool,
-    /// What a layer takes that shares another's cache: SGLang gives it a cache all the same.
-    shared_bytes: u128,
-    /// Such a layer does not say whose cache it shares, so it is charged as the widest and kept whole.
-    guesses_shared_rows: bool,
+fn keeps_mixed_windows_whole(lists: Lists) -> bool {
+    lists.any(|run| run.window_tokens != 0 && run.full_in_sglang)
+        && lists.any(|run| run.kind == LayerKind::Full)
 }
 
-impl Rows {
-    fn new(query: &KvQuery, lists: Lists, card: Card) -> Result<Self> {
-        let (mut least_bytes, mut shared_bytes) = (u128::MAX, 0);
-        for run in lists.runs.iter().flatten().filter(LayerRun::is_attention) {
-            let bytes = Usual.heads_bytes(&run, query)?;
-            (least_bytes, shared_bytes) = (least_bytes.min(bytes), shared_bytes.max(bytes));
-        }
-        let has_window_pool = !query.full_window
-            && lists.any(|run| matches!(run.kind, LayerKind::Full | LayerKind::Latent))
-            && lists.any(|run| run.window_tokens != 0 && !run.full_in_sglang);
-        let has_shared = lists.any(|run| run.kind == LayerKind::None && run.full_in_sglang);
-        Ok(Self {
-            has_window_pool,
-            packs_sparse_rows: !card.is(Kind::Blackwell),
-            shared_bytes,
-            guesses_shared_rows: has_shared && (has_window_pool || least_bytes != shared_bytes),
-        })
-    }
+/// The cache of an encoder's outputs. By default it loads no encoder for Llama 4 and Gemma 3.
+fn encoder_bytes(query: &KvQuery, lists: Lists) -> u64 {
+    let is_llama_4 = lists.any(|run| run.kind == LayerKind::Chunk);
+    let is_gemma_3 = keeps_mixed_windows_whole(lists) && !lists.any(|run| run.kind == LayerKind::None);
+    if query.model.multimodal && !is_llama_4 && !is_gemma_3 { 100 << 20 } else { 0 }
 }
 
-impl Storage for Rows {
-    fn takes_as_full(&self, run: &LayerRun) -> bool {
-        run.full_in_sglang || (run.window_tokens != 0 && !self.has_window_pool)
+/// Its fraction is of what was free at the start, and covers just the weights, the pools and the encoder's cache.
+fn static_ppm(query: &KvQuery, lists: Lists, plan: &KvPlan) -> u32 {
+    let parts = [plan.weights_bytes, plan.kv_bytes, encoder_bytes(query, lists)];
+    let static_bytes: u128 = parts.into_iter().map(u128::from).sum();
+    if query.fraction_of == FractionOf::Free && static_bytes >= plan.allowance_bytes.into() {
+        return query.fraction_ppm;
     }
-
-    fn heads_bytes(&self, run: &LayerRun, query: &KvQuery) -> Result<u128> {
-        if run.kind == LayerKind::None { Ok(self.shared_bytes) } else { Usual.heads_bytes(run, query) }
-    }
-
-    fn latent_bytes(&self, run: &LayerRun, query: &KvQuery) -> Result<u128> {
-        if self.packs_sparse_rows {
-            return Usual.latent_bytes(run, query);
-        }
-        query.k_type.row_bytes(u128::from(run.latent_size) + u128::from(run.rope_size))
-    }
-
-    fn state_bytes(&self, state: State, _: &KvQuery) -> Result<u128> {
-        State { conv_type: ElementType::Bf16, state_type: ElementType::F32, ..state }.bytes()
-    }
+    paged::ppm_of(static_bytes, plan.start_bytes)
 }
 
 fn write_flags(asked: &KvQuery, query: &KvQuery, lists: Lists, plan: &mut KvPlan) -> Result<()> {
-    // Its fraction is of what was free at the start, and covers just the weights and the pools.
-    let held_bytes = u128::from(plan.weights_bytes) + u128::from(plan.kv_bytes);
-    let has_more_costs =
-        plan.allowance_bytes.saturating_sub(pools::encoder_bytes(query)) > narrow(held_bytes)?;
-    let mut fraction_ppm = query.fraction_ppm;
-    if has_more_costs || query.fraction_of != FractionOf::Free {
-        let static_bytes = held_bytes + u128::from(pools::encoder_bytes(query));
-        fraction_ppm = (static_bytes * u128::from(WHOLE_PPM))
-            .div_ceil(plan.start_bytes.max(1).into())
-            .min(WHOLE_PPM.into()) as u32;
-    }
+    let fraction_ppm = static_ppm(query, lists, plan);
     let flags = &mut plan.engine_flags;
     flags.add(format_args!("--mem-fraction-static {}", paged::fraction(fraction_ppm)))?;
     let numbers = [
@@ -171,13 +156,14 @@ fn write_flags(asked: &KvQuery, query: &KvQuery, lists: Lists, plan: &mut KvPlan
     if query.no_prefix_caching {
         flags.add("--disable-radix-cache")?;
     }
-    if query.full_window {
+    if query.full_window || keeps_mixed_windows_whole(lists) {
         flags.add("--disable-hybrid-swa-memory")?;
     }
     let steps = u64::from(query.speculative_tokens);
     if steps != 0 {
         let algorithm = match query.draft {
-            None => "NGRAM",
+            // A chain of drafts, not a tree.
+            None => "NGRAM --speculative-ngram-max-bfs-breadth 1",
             Some(Draft::Mtp) => "NEXTN",
             Some(Draft::Model) => "STANDALONE",
         };

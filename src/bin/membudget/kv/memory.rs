@@ -1,0 +1,101 @@
+//! The memory that `kv` budgets: given, a GPU's, or the host's.
+
+use std::num::NonZeroU32;
+
+use membudget::{Device, Engine, ErrorKind, HostInfo, HostQuery, Warning};
+
+use super::Result;
+use super::args::{MemoryArgs, Place};
+
+#[derive(Default)]
+pub struct Memory {
+    /// `gpu` or `host`; `None` if it was given.
+    pub probed: Option<&'static str>,
+    /// For the report.
+    pub name: String,
+    pub gpu_name: String,
+    pub on_cpu: bool,
+    pub free_bytes: u64,
+    pub total_bytes: u64,
+    /// Beside a GPU, for an engine that needs it. 0 if unknown.
+    pub host_free_bytes: u64,
+    pub warnings: Vec<Warning>,
+}
+
+impl Memory {
+    pub fn read(args: &MemoryArgs, engine: Option<Engine>) -> Result<Self> {
+        let mut memory = match (args.free, &args.device) {
+            (Some(_), Some(Place::Gpu(_))) => {
+                return Err("--free cannot be used with a GPU's --device".into());
+            }
+            (Some(free_bytes), device) => Self {
+                name: "the memory given".into(),
+                on_cpu: device.is_some(),
+                free_bytes,
+                ..Self::default()
+            },
+            (None, Some(Place::Cpu)) => Self::of_host(args, "the host")?,
+            (None, Some(Place::Gpu(device))) => Self::of_gpu(args, Some(device))?,
+            (None, None) => match Self::of_gpu(args, None) {
+                Err(error) if error.kind() == ErrorKind::NoDevice => {
+                    Self::of_host(args, "the host (no GPU found)")?
+                }
+                gpu => gpu?,
+            },
+        };
+        memory.host_free_bytes = args.host_free.unwrap_or(0);
+
+        // A figure that is given may be another machine's, so this host is then read only on request.
+        let asks_for_host = args.root.is_some() || args.ranks.is_some() || args.limit.is_some();
+        let needs_host = engine == Some(Engine::LlamaServer) && !memory.on_cpu && args.host_free.is_none();
+        if needs_host && (asks_for_host || args.free.is_none()) {
+            let host = read_host(args)?;
+            // The library takes 0 for unknown.
+            memory.host_free_bytes = host.share_bytes.max(1);
+            memory.warnings.extend(host.warnings.iter());
+        } else if asks_for_host && args.free.is_some() {
+            return Err("--root, --ranks and --limit shape a reading, and --free replaces it".into());
+        }
+        Ok(memory)
+    }
+
+    fn of_gpu(args: &MemoryArgs, device: Option<&Device>) -> Result<Self, membudget::Error> {
+        let gpu = membudget::gpu_free(&crate::gpu::query(device, args.root.as_deref()))?;
+        let mut free_bytes = gpu.free_bytes;
+        if gpu.unified && (args.ranks.is_some() || args.limit.is_some()) {
+            let ranks = args.ranks.map_or(1, NonZeroU32::get);
+            free_bytes = read_host(args)?.share_bytes.min(free_bytes / u64::from(ranks));
+        }
+        Ok(Self {
+            probed: Some("gpu"),
+            name: format!("the GPU ({})", gpu.name.as_deref().unwrap_or("unnamed")),
+            gpu_name: gpu.name.unwrap_or_default(),
+            free_bytes,
+            total_bytes: gpu.total_bytes,
+            warnings: gpu.warnings.iter().collect(),
+            ..Self::default()
+        })
+    }
+
+    fn of_host(args: &MemoryArgs, name: &str) -> Result<Self, membudget::Error> {
+        let host = read_host(args)?;
+        let ranks = args.ranks.map_or(1, NonZeroU32::get);
+        Ok(Self {
+            probed: Some("host"),
+            name: if ranks == 1 { name.into() } else { format!("{name}, for each of {ranks} ranks") },
+            on_cpu: true,
+            free_bytes: host.share_bytes,
+            total_bytes: host.total_bytes / u64::from(ranks),
+            warnings: host.warnings.iter().collect(),
+            ..Self::default()
+        })
+    }
+}
+
+fn read_host(args: &MemoryArgs) -> Result<HostInfo, membudget::Error> {
+    let mut query = HostQuery::default();
+    query.root.clone_from(&args.root);
+    query.ranks = args.ranks.map_or(1, NonZeroU32::get);
+    query.limit_bytes = args.limit.unwrap_or(0);
+    membudget::host_headroom(&query)
+}

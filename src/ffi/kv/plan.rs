@@ -1,0 +1,170 @@
+//! `mb_kv_plan`.
+
+use std::ffi::c_char;
+
+use crate::ffi::Known;
+use crate::ffi::sized::growable;
+use crate::ffi::strings::array;
+use crate::kv::KvPlan;
+use crate::named::Coded;
+
+/// `mb_kv_plan.known`: that field holds a figure.
+pub const MB_KV_KNOWN_BYTES_PER_TOKEN: u64 = 0x1;
+/// `mb_kv_plan.known`: that field holds a figure.
+pub const MB_KV_KNOWN_NEEDED_BYTES: u64 = 0x2;
+/// `mb_kv_plan.known`: that field holds a figure.
+pub const MB_KV_KNOWN_MAX_SEQUENCE_TOKENS: u64 = 0x4;
+/// `mb_kv_plan.known`: that field holds a figure.
+pub const MB_KV_KNOWN_MAX_SEQUENCES: u64 = 0x8;
+/// `mb_kv_plan.known`: that field holds a figure.
+pub const MB_KV_KNOWN_BLOCKS: u64 = 0x10;
+/// `mb_kv_plan.known`: that field holds a figure.
+pub const MB_KV_KNOWN_BLOCK_TOKENS: u64 = 0x20;
+/// `mb_kv_plan.known`: that field holds a figure.
+pub const MB_KV_KNOWN_TOKENS: u64 = 0x40;
+/// `mb_kv_plan.known`: that field holds a figure.
+pub const MB_KV_KNOWN_SEQUENCE_TOKENS: u64 = 0x80;
+/// `mb_kv_plan.known`: that field holds a figure.
+pub const MB_KV_KNOWN_SEQUENCES: u64 = 0x100;
+/// `mb_kv_plan.known`: that field holds a figure.
+pub const MB_KV_KNOWN_CONCURRENCY_PPM: u64 = 0x200;
+/// `mb_kv_plan.known`: that field holds a figure.
+pub const MB_KV_KNOWN_WINDOW_POOL_TOKENS: u64 = 0x400;
+/// `mb_kv_plan.known`: that field holds a figure.
+pub const MB_KV_KNOWN_STATE_SLOTS: u64 = 0x800;
+/// `mb_kv_plan.known`: that field holds a figure.
+pub const MB_KV_KNOWN_HOST_BYTES: u64 = 0x1000;
+/// `mb_kv_plan.known`: that field holds a figure.
+pub const MB_KV_KNOWN_PROMPT_CACHE_BYTES: u64 = 0x2000;
+/// `mb_kv_plan.known`: that field holds a figure.
+pub const MB_KV_KNOWN_MAX_PROMPT_CACHE_BYTES: u64 = 0x4000;
+/// `mb_kv_plan.known`: that field holds a figure.
+pub const MB_KV_KNOWN_CHECKPOINTS: u64 = 0x8000;
+
+/// The answer of `mb_kv_budget`.
+///
+/// The five costs + `reserve_bytes` + `kv_bytes` + `unused_bytes` = `start_bytes` + `overdraft_bytes`.
+/// Each maximum fits, and one more does not; an unbounded one is UINT64_MAX.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct mb_kv_plan {
+    /// sizeof(mb_kv_plan), set by the caller.
+    pub struct_size: u32,
+    /// 1 if there is no shortfall.
+    pub fits: u32,
+    /// `MB_WARN_*` bits.
+    pub warnings: u64,
+    /// `MB_KV_KNOWN_*` bits.
+    pub known: u64,
+    /// What is left for the KV cache.
+    pub kv_bytes: u64,
+    /// Free memory, plus the resident costs, plus the pool already held.
+    pub start_bytes: u64,
+    /// The part of the start that the fraction allows.
+    pub allowance_bytes: u64,
+    /// The weights.
+    pub weights_bytes: u64,
+    /// The activation peak.
+    pub activations_bytes: u64,
+    /// The runtime.
+    pub runtime_bytes: u64,
+    /// The graphs, once: the measurement if there is one, else the estimate.
+    pub graphs_bytes: u64,
+    /// Other costs.
+    pub other_bytes: u64,
+    /// The reserve.
+    pub reserve_bytes: u64,
+    /// The start less the allowance.
+    pub unused_bytes: u64,
+    /// How far the costs and the reserve exceed the allowance.
+    pub overdraft_bytes: u64,
+    /// How much more allowance the costs, the reserve and the cache asked for would need.
+    pub shortfall_bytes: u64,
+    /// With runs: what one more token costs while every layer is still growing.
+    pub bytes_per_token: u64,
+    /// With `sequence_tokens`: the smallest `kv_bytes` that holds the sequences asked for.
+    pub needed_bytes: u64,
+    /// With runs: the longest length at which `sequences` fit. It can pass the trained context length.
+    pub max_sequence_tokens: u64,
+    /// With `sequence_tokens`: the most sequences of that length that fit.
+    pub max_sequences: u64,
+    /// Where the layout has one pool: its blocks.
+    pub blocks: u64,
+    /// Where the layout has one pool: tokens in a block. vLLM enlarges it for recurrent state.
+    pub block_tokens: u64,
+    /// Where the layout has one pool: its tokens. For vLLM's hybrids, as vLLM logs it, which needs
+    /// `sequence_tokens`.
+    pub tokens: u64,
+    /// Optional: the length that the plan is for: the one asked, or else the one that the engine would take.
+    pub sequence_tokens: u64,
+    /// With runs: the sequences that the plan is for: those asked, or else the engine's slots.
+    pub sequences: u64,
+    /// vLLM, with a length: the concurrency that it logs, in millionths.
+    pub concurrency_ppm: u64,
+    /// SGLang, with windows: the tokens in its second pool.
+    pub window_pool_tokens: u64,
+    /// SGLang, with states: the slots in its pool of them.
+    pub state_slots: u64,
+    /// llama-server: the most that it holds on the host with these flags, prompt cache and checkpoints included.
+    pub host_bytes: u64,
+    /// llama-server: the `--cache-ram` of the flags: the one given, or else 8 GiB or as much as is safe.
+    pub prompt_cache_bytes: u64,
+    /// llama-server, with the host's free memory: the largest safe `--cache-ram`.
+    pub max_prompt_cache_bytes: u64,
+    /// llama-server: the context checkpoints of each slot.
+    pub checkpoints: u64,
+    /// The `MB_TYPE_*` of keys: the one asked, or else the engine's.
+    pub k_type: u32,
+    /// The `MB_TYPE_*` of values.
+    pub v_type: u32,
+    /// The version of the engine that the plan holds for. Empty without an engine.
+    pub engine_version: [c_char; 16],
+    /// The engine's own flags for this plan, without paths. They split at spaces, and need no quotes.
+    pub engine_flags: [c_char; 512],
+}
+growable!(mb_kv_plan, 176);
+
+impl From<KvPlan> for mb_kv_plan {
+    fn from(plan: KvPlan) -> Self {
+        let mut known = Known::default();
+        Self {
+            struct_size: 0,
+            fits: plan.fits.into(),
+            warnings: plan.warnings.0,
+            kv_bytes: plan.kv_bytes,
+            start_bytes: plan.start_bytes,
+            allowance_bytes: plan.allowance_bytes,
+            weights_bytes: plan.weights_bytes,
+            activations_bytes: plan.activations_bytes,
+            runtime_bytes: plan.runtime_bytes,
+            graphs_bytes: plan.graphs_bytes,
+            other_bytes: plan.other_bytes,
+            reserve_bytes: plan.reserve_bytes,
+            unused_bytes: plan.unused_bytes,
+            overdraft_bytes: plan.overdraft_bytes,
+            shortfall_bytes: plan.shortfall_bytes,
+            bytes_per_token: known.take(MB_KV_KNOWN_BYTES_PER_TOKEN, plan.bytes_per_token),
+            needed_bytes: known.take(MB_KV_KNOWN_NEEDED_BYTES, plan.needed_bytes),
+            max_sequence_tokens: known.take(MB_KV_KNOWN_MAX_SEQUENCE_TOKENS, plan.max_sequence_tokens),
+            max_sequences: known.take(MB_KV_KNOWN_MAX_SEQUENCES, plan.max_sequences),
+            blocks: known.take(MB_KV_KNOWN_BLOCKS, plan.blocks),
+            block_tokens: known.take(MB_KV_KNOWN_BLOCK_TOKENS, plan.block_tokens),
+            tokens: known.take(MB_KV_KNOWN_TOKENS, plan.tokens),
+            sequence_tokens: known.take(MB_KV_KNOWN_SEQUENCE_TOKENS, plan.sequence_tokens),
+            sequences: known.take(MB_KV_KNOWN_SEQUENCES, plan.sequences),
+            concurrency_ppm: known.take(MB_KV_KNOWN_CONCURRENCY_PPM, plan.concurrency_ppm),
+            window_pool_tokens: known.take(MB_KV_KNOWN_WINDOW_POOL_TOKENS, plan.window_pool_tokens),
+            state_slots: known.take(MB_KV_KNOWN_STATE_SLOTS, plan.state_slots),
+            host_bytes: known.take(MB_KV_KNOWN_HOST_BYTES, plan.host_bytes),
+            prompt_cache_bytes: known.take(MB_KV_KNOWN_PROMPT_CACHE_BYTES, plan.prompt_cache_bytes),
+            max_prompt_cache_bytes: known
+                .take(MB_KV_KNOWN_MAX_PROMPT_CACHE_BYTES, plan.max_prompt_cache_bytes),
+            checkpoints: known.take(MB_KV_KNOWN_CHECKPOINTS, plan.checkpoints),
+            k_type: plan.k_type.code(),
+            v_type: plan.v_type.code(),
+            engine_version: array(plan.engine_version.unwrap_or_default()),
+            engine_flags: array(plan.engine_flags),
+            known: known.0,
+        }
+    }
+}

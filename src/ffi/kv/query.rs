@@ -1,0 +1,282 @@
+//! `mb_kv_query`.
+
+use std::ffi::c_char;
+
+use crate::error::{Error, Result};
+use crate::ffi::layer::mb_layer_run;
+use crate::ffi::model::{mb_inventory, mb_layer_weights};
+use crate::ffi::sized::{self, growable};
+use crate::ffi::strings::borrowed_text;
+use crate::ffi::{check_bits, decode};
+use crate::kv::{Cost, Inventory, KvQuery, Setting};
+use crate::named::Coded;
+
+/// `resident`: `free_bytes` already lacks the weights. Mapped, unlocked weights are never resident
+/// against a host or unified reading, which counts them as cache.
+pub const MB_COST_WEIGHTS: u32 = 0x1;
+/// `resident`: `free_bytes` already lacks the activation peak.
+pub const MB_COST_ACTIVATIONS: u32 = 0x2;
+/// `resident`: `free_bytes` already lacks the runtime.
+pub const MB_COST_RUNTIME: u32 = 0x4;
+/// `resident`: `free_bytes` already lacks the graphs.
+pub const MB_COST_GRAPHS: u32 = 0x8;
+/// `resident`: `free_bytes` already lacks the other costs.
+pub const MB_COST_OTHER: u32 = 0x10;
+
+/// `fraction_of`: what was free before any cost, as SGLang does.
+pub const MB_FRACTION_OF_FREE: u32 = 0;
+/// `fraction_of`: the device's total, as vLLM does.
+pub const MB_FRACTION_OF_TOTAL: u32 = 1;
+/// `fraction_of`: what remains after the costs, as TensorRT-LLM does.
+pub const MB_FRACTION_OF_REMAINDER: u32 = 2;
+
+/// `layout`: each sequence is rounded up to whole blocks, and a window holds at most its size.
+pub const MB_LAYOUT_PLAIN: u32 = 0;
+/// `layout`: llama.cpp's cell padding, streams and window sizing.
+pub const MB_LAYOUT_LLAMA_CPP: u32 = 1;
+/// `layout`: vLLM's block pool with hybrid groups, and the one block that it sets aside.
+pub const MB_LAYOUT_VLLM: u32 = 2;
+
+/// `mb_kv_query.flags`: `graphs_measured_bytes` is present, and replaces the estimate even when 0.
+pub const MB_KV_GRAPHS_MEASURED: u32 = 0x1;
+/// `mb_kv_query.flags`: store windows and chunks whole, like full layers (llama.cpp's `swa_full`).
+pub const MB_KV_FULL_WINDOW: u32 = 0x2;
+/// `mb_kv_query.flags`, llama.cpp only: one stream for all sequences (its `kv_unified`).
+pub const MB_KV_UNIFIED: u32 = 0x4;
+/// `mb_kv_query.flags`, llama.cpp only: flash attention is off.
+pub const MB_KV_NO_FLASH_ATTENTION: u32 = 0x8;
+/// `mb_kv_query.flags`, vLLM and SGLang only: prefix caching is off.
+pub const MB_KV_NO_PREFIX_CACHING: u32 = 0x10;
+/// `mb_kv_query.flags`: `free_bytes` is the host's memory, and the engine runs on the CPU.
+pub const MB_KV_ON_CPU: u32 = 0x20;
+
+/// `engine`: llama.cpp's server. 0 means no engine, and a bare `layout`.
+pub const MB_ENGINE_LLAMA_SERVER: u32 = 1;
+/// `engine`: `vllm serve`.
+pub const MB_ENGINE_VLLM: u32 = 2;
+/// `engine`: SGLang's server.
+pub const MB_ENGINE_SGLANG: u32 = 3;
+
+/// `draft`: the model's own prediction layers. 0 means no draft, or one from n-grams.
+pub const MB_DRAFT_MTP: u32 = 1;
+/// `draft`: a second model.
+pub const MB_DRAFT_MODEL: u32 = 2;
+
+/// `given`: `weights_bytes` is meant, even when 0.
+pub const MB_GIVEN_WEIGHTS: u32 = 0x1;
+/// `given`: `activations_bytes` is meant, even when 0.
+pub const MB_GIVEN_ACTIVATIONS: u32 = 0x2;
+/// `given`: `runtime_bytes` is meant, even when 0.
+pub const MB_GIVEN_RUNTIME: u32 = 0x4;
+/// `given`: `reserve_bytes` is meant, even when 0.
+pub const MB_GIVEN_RESERVE: u32 = 0x8;
+/// `given`: `fraction_of` is meant, even when 0.
+pub const MB_GIVEN_FRACTION_OF: u32 = 0x10;
+/// `given`: `k_type` is meant, even when 0.
+pub const MB_GIVEN_K_TYPE: u32 = 0x20;
+/// `given`: `v_type` is meant, even when 0.
+pub const MB_GIVEN_V_TYPE: u32 = 0x40;
+/// `given`: `speculative_tokens` is meant, even when 0.
+pub const MB_GIVEN_SPECULATIVE_TOKENS: u32 = 0x80;
+/// `given`: `prompt_cache_bytes` is meant, even when 0.
+pub const MB_GIVEN_PROMPT_CACHE: u32 = 0x100;
+/// `given`: `checkpoints` is meant, even when 0.
+pub const MB_GIVEN_CHECKPOINTS: u32 = 0x200;
+
+/// What to ask of `mb_kv_budget`. All figures are for one rank.
+///
+/// A 0 means the default: the engine's if there is one. To mean a 0, set its bit in `given`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct mb_kv_query {
+    /// sizeof(mb_kv_query).
+    pub struct_size: u32,
+    /// `MB_KV_*` bits.
+    pub flags: u32,
+    /// Free memory now: a GPU's `free_bytes`, or the host's `share_bytes`.
+    pub free_bytes: u64,
+    /// The device's total. Needed for `MB_FRACTION_OF_TOTAL`.
+    pub total_bytes: u64,
+    /// All the weights on this rank, a draft's too. 0 means this rank's share of `model` and `draft_model`.
+    pub weights_bytes: u64,
+    /// The activation peak, without graphs.
+    pub activations_bytes: u64,
+    /// The context, NCCL and libraries.
+    pub runtime_bytes: u64,
+    /// What the graphs are expected to take.
+    pub graphs_estimate_bytes: u64,
+    /// What the graphs took. It needs `MB_KV_GRAPHS_MEASURED`.
+    pub graphs_measured_bytes: u64,
+    /// Any other cost.
+    pub other_bytes: u64,
+    /// A pool that the caller already holds and is sizing again.
+    pub kv_held_bytes: u64,
+    /// Memory to leave alone.
+    pub reserve_bytes: u64,
+    /// `MB_COST_*` bits: the costs that `free_bytes` already lacks, so that they are not taken off twice.
+    pub resident: u32,
+    /// The fraction to use, in parts per million. 0 means the whole.
+    pub fraction_ppm: u32,
+    /// An `MB_FRACTION_OF_*`.
+    pub fraction_of: u32,
+    /// An `MB_LAYOUT_*`.
+    pub layout: u32,
+    /// The model's layers in order. Without any, only the ledger is given.
+    pub runs: *const mb_layer_run,
+    /// How many runs: at most 4096, of at most 64 different shapes.
+    pub run_count: u32,
+    /// sizeof(mb_layer_run).
+    pub run_stride: u32,
+    /// Tokens in each sequence. 0 leaves what depends on it unknown.
+    pub sequence_tokens: u64,
+    /// Sequences at once. 0 means 1.
+    pub sequences: u64,
+    /// The `MB_TYPE_*` of keys, and of a latent cache.
+    pub k_type: u32,
+    /// The `MB_TYPE_*` of values.
+    pub v_type: u32,
+    /// This pipeline stage's first layer.
+    pub layer_begin: u32,
+    /// The layer after this stage's last. 0 means the end of the model.
+    pub layer_end: u32,
+    /// The tensor-parallel size. Heads are split, and copied once ranks outnumber them. 0 means 1.
+    pub tensor_parallel: u32,
+    /// Tokens in a block. 0 means 1 for plain and 16 for vLLM. llama.cpp takes none.
+    pub block_tokens: u32,
+    /// Tokens in flight, which size a window: llama.cpp's ubatch (0 means 512), or all of vLLM's
+    /// batches together (0 means 2048). Plain does not depend on it. With an engine it is one batch.
+    pub batch_tokens: u32,
+    /// Must be 0.
+    pub padding: u32,
+    /// An `MB_ENGINE_*`: the server to plan for, with its own defaults and costs. It chooses the layout.
+    pub engine: u32,
+    /// `MB_GIVEN_*` bits: the fields whose 0 is meant. Any other value counts as given by itself.
+    pub given: u32,
+    /// NULL, or the GPU's name or a part of it, such as "H100", for the defaults that depend on the card.
+    pub gpu_name: *const c_char,
+    /// NULL, or the model's tensors and widths.
+    pub model: *const mb_inventory,
+    /// NULL, or each layer's tensors. Without them, a pipeline stage is charged for every layer's.
+    pub layer_weights: *const mb_layer_weights,
+    /// How many layers `layer_weights` has.
+    pub layer_weights_count: u32,
+    /// sizeof(mb_layer_weights).
+    pub layer_weights_stride: u32,
+    /// Tokens drafted in each step. Without `draft` they come from n-grams, which need no layer.
+    pub speculative_tokens: u32,
+    /// An `MB_DRAFT_*`: what drafts them.
+    pub draft: u32,
+    /// The draft's layers, `run_stride` apart: the model's prediction runs, or the second model's runs.
+    pub draft_runs: *const mb_layer_run,
+    /// How many runs the draft has.
+    pub draft_run_count: u32,
+    /// How many of the tensor-parallel ranks share each sequence's tokens. 0 means 1.
+    pub context_parallel: u32,
+    /// NULL, or the second model's tensors and widths.
+    pub draft_model: *const mb_inventory,
+    /// llama-server on a GPU: the host's headroom. 0 means unknown.
+    pub host_free_bytes: u64,
+    /// llama-server: the prompt cache (`--cache-ram`). 0 means 8 GiB, or as much as is safe.
+    pub prompt_cache_bytes: u64,
+    /// llama-server: the context checkpoints of each slot. 0 means 32, or as many as are safe.
+    pub checkpoints: u32,
+    /// Must be 0.
+    pub padding_2: u32,
+}
+growable!(mb_kv_query, 168);
+
+/// Room for the query's two masks, which Rust takes as slices.
+pub(super) struct Sets {
+    resident: [Cost; Cost::ALL.len()],
+    given: [Setting; Setting::ALL.len()],
+}
+
+impl Default for Sets {
+    fn default() -> Self {
+        Self { resident: [Cost::Weights; Cost::ALL.len()], given: [Setting::Weights; Setting::ALL.len()] }
+    }
+}
+
+/// All but the arrays.
+///
+/// # Safety
+/// `gpu_name`, `model` and `draft_model` are each null, or valid for `'a`.
+pub(super) unsafe fn convert<'a>(query: &mb_kv_query, sets: &'a mut Sets) -> Result<KvQuery<'a>> {
+    let flags = MB_KV_GRAPHS_MEASURED
+        | MB_KV_FULL_WINDOW
+        | MB_KV_UNIFIED
+        | MB_KV_NO_FLASH_ATTENTION
+        | MB_KV_NO_PREFIX_CACHING
+        | MB_KV_ON_CPU;
+    check_bits("flags", query.flags, flags)?;
+    check_bits("padding", query.padding | query.padding_2, 0)?;
+    let has = |flag| query.flags & flag != 0;
+    if query.graphs_measured_bytes != 0 && !has(MB_KV_GRAPHS_MEASURED) {
+        return Err(Error::invalid("graphs_measured_bytes is set, but flags lacks MB_KV_GRAPHS_MEASURED"));
+    }
+    // SAFETY: by the contract above.
+    let (gpu_name, model, draft_model) = unsafe {
+        (borrowed_text("gpu_name", query.gpu_name)?, inventory(query.model)?, inventory(query.draft_model)?)
+    };
+    Ok(KvQuery {
+        free_bytes: query.free_bytes,
+        total_bytes: query.total_bytes,
+        weights_bytes: query.weights_bytes,
+        activations_bytes: query.activations_bytes,
+        runtime_bytes: query.runtime_bytes,
+        graphs_estimate_bytes: query.graphs_estimate_bytes,
+        graphs_measured_bytes: has(MB_KV_GRAPHS_MEASURED).then_some(query.graphs_measured_bytes),
+        other_bytes: query.other_bytes,
+        resident: members("resident", query.resident, &mut sets.resident)?,
+        kv_held_bytes: query.kv_held_bytes,
+        reserve_bytes: query.reserve_bytes,
+        fraction_ppm: query.fraction_ppm,
+        fraction_of: decode(query.fraction_of, "fraction_of is unknown")?,
+        layout: decode(query.layout, "layout is unknown")?,
+        k_type: decode(query.k_type, "k_type is unknown")?,
+        v_type: decode(query.v_type, "v_type is unknown")?,
+        sequence_tokens: query.sequence_tokens,
+        sequences: query.sequences,
+        tensor_parallel: query.tensor_parallel,
+        layer_begin: query.layer_begin,
+        layer_end: query.layer_end,
+        block_tokens: query.block_tokens,
+        batch_tokens: query.batch_tokens,
+        full_window: has(MB_KV_FULL_WINDOW),
+        kv_unified: has(MB_KV_UNIFIED),
+        no_flash_attention: has(MB_KV_NO_FLASH_ATTENTION),
+        no_prefix_caching: has(MB_KV_NO_PREFIX_CACHING),
+        engine: optional(query.engine, "engine is unknown")?,
+        given: members("given", query.given, &mut sets.given)?,
+        gpu_name: gpu_name.unwrap_or_default(),
+        on_cpu: has(MB_KV_ON_CPU),
+        model,
+        speculative_tokens: query.speculative_tokens,
+        draft: optional(query.draft, "draft is unknown")?,
+        draft_model,
+        context_parallel: query.context_parallel,
+        host_free_bytes: query.host_free_bytes,
+        prompt_cache_bytes: query.prompt_cache_bytes,
+        checkpoints: query.checkpoints,
+        ..KvQuery::default()
+    })
+}
+
+/// # Safety
+/// `pointer` is null, or readable for the `struct_size` that it starts with.
+unsafe fn inventory(pointer: *const mb_inventory) -> Result<Inventory> {
+    // SAFETY: by the contract above.
+    unsafe { sized::read_or_default(pointer) }?.try_into()
+}
+
+fn optional<T: Coded>(code: u32, unknown: &'static str) -> Result<Option<T>> {
+    (code != 0).then(|| decode(code, unknown)).transpose()
+}
+
+/// The values whose bits are set, written at the start of `room`.
+fn members<'a, T: Coded>(field: &'static str, bits: u32, room: &'a mut [T]) -> Result<&'a [T]> {
+    check_bits(field, bits, T::VALUES.iter().fold(0, |known, value| known | value.code()))?;
+    let values = T::VALUES.iter().filter(|value| bits & value.code() != 0);
+    room.iter_mut().zip(values).for_each(|(slot, value)| *slot = *value);
+    Ok(room.get(..bits.count_ones() as usize).unwrap_or_default())
+}
