@@ -420,6 +420,10 @@
 // `mb_kv_query.flags`: `free_bytes` is the host's memory, and the engine runs on the CPU.
 #define MB_KV_ON_CPU 32
 
+// `mb_kv_query.flags`: the GPU's memory is the host's, so what llama-server keeps on the host comes out of
+// `free_bytes` too.
+#define MB_KV_UNIFIED_MEMORY 64
+
 // `engine`: llama.cpp's server. 0 means no engine, and a bare `layout`.
 #define MB_ENGINE_LLAMA_SERVER 1
 

@@ -32,11 +32,14 @@ fn put(query: &mut [u8], at: usize, value: &[u8]) {
     query.iter_mut().skip(at).zip(value).for_each(|(slot, byte)| *slot = *byte);
 }
 
-/// Leaves a null pointer null.
+fn is_set(query: &[u8], at: usize, bytes: usize) -> bool {
+    query.get(at..at + bytes).is_some_and(|field| field.iter().any(|byte| *byte != 0))
+}
+
+/// Leaves a null pointer null, and makes null one that the query's size cuts short.
 fn point(query: &mut [u8], at: usize, target: *const u8) {
-    if query.iter().skip(at).take(8).any(|byte| *byte != 0) {
-        put(query, at, &(target as usize).to_le_bytes());
-    }
+    let address = if is_set(query, at, 8) { target as usize } else { 0 };
+    put(query, at, &address.to_le_bytes());
 }
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
@@ -46,20 +49,43 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         write("config.json", include_str!("../../tests/release-1/config.json"));
     });
     let [which, size, out_size, stride, rest @ ..] = data else { return };
-    let (query, tail) = rest.split_at(rest.len().min(usize::from(*size)));
+    // The KV query and its plan are larger than a byte can say.
+    let larger = if which & 4 == 0 { 0 } else { 256 };
+    let size = usize::from(*size) + larger;
+    let (query, tail) = rest.split_at(rest.len().min(size));
     let (mut query, mut out) =
-        (sized(query, usize::from(*size).max(4)), sized(&[], usize::from(*out_size) + 100));
+        (sized(query, size.max(4)), sized(&[], usize::from(*out_size) + 100 + 2 * larger));
+    let mut inventory = sized(tail, usize::from(*stride).max(4));
     let (mut runs, id, here) = (Box::<[u8]>::from(tail), [tail, b"\0"].concat(), c".".as_ptr().cast());
     let array =
         [runs.len() as u32 / u32::from(*stride).max(1), u32::from(*stride)].map(u32::to_le_bytes).concat();
-    let (call, pointers, array_at): (Call, _, _) = match which % 4 {
-        0 => (mb_host_headroom, vec![(24, here)], None),
-        1 => (mb_gpu_free, vec![(16, id.as_ptr()), (24, here)], None),
-        2 => (mb_kv_budget, vec![(104, runs.as_ptr())], Some(112)),
-        _ => (mb_model_read, vec![(8, here), (16, runs.as_mut_ptr().cast_const())], Some(24)),
+    let (items, inventory, id) =
+        (runs.as_mut_ptr().cast_const(), inventory.as_mut_ptr().cast_const(), id.as_ptr());
+    let (call, pointers, arrays_at): (Call, _, &[usize]) = match which % 4 {
+        0 => (mb_host_headroom, vec![(24, here)], &[]),
+        1 => (mb_gpu_free, vec![(16, id), (24, here)], &[]),
+        2 => {
+            // The draft's runs have a count of their own, but the model's stride.
+            let count = if is_set(&query, 224, 4) { &array[..4] } else { &[0; 4] };
+            put(&mut query, 224, count);
+            let pointers =
+                vec![(104, items), (176, id), (184, inventory), (192, items), (216, items), (232, inventory)];
+            (mb_kv_budget, pointers, &[112, 200])
+        }
+        _ => {
+            let pointers =
+                vec![(8, here), (16, items), (32, id), (40, here), (48, inventory), (56, items), (72, items)];
+            (mb_model_read, pointers, &[24, 64, 80])
+        }
     };
     pointers.into_iter().for_each(|(at, target)| point(&mut query, at, target));
-    array_at.into_iter().for_each(|at| put(&mut query, at, &array));
+    for at in arrays_at {
+        // An array that is left out keeps its count of 0.
+        put(&mut query, *at, &array);
+        if !is_set(&query, at - 8, 8) {
+            put(&mut query, *at, &[0; 4]);
+        }
+    }
 
     let (before, mut error) = (out.clone(), [1; 512]);
     // SAFETY: every size, count and pointer in the query is true.

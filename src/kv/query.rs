@@ -155,6 +155,8 @@ pub struct KvQuery<'a> {
     pub gpu_name: &'a str,
     /// `free_bytes` is the host's memory, and the engine runs on the CPU.
     pub on_cpu: bool,
+    /// The GPU's memory is the host's, so what llama-server keeps on the host comes out of `free_bytes` too.
+    pub unified_memory: bool,
     /// The model's tensors and widths.
     pub model: Inventory,
     /// Each layer's tensors. Without them, a pipeline stage is charged for every layer's.

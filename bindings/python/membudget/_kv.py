@@ -16,7 +16,7 @@ __all__ = ["KvPlan", "kv_budget", "type_from_ggml"]
 
 # The keywords that are bits of `flags`, with the bits' names.
 SWITCHES = {name: name for name in ("full_window", "no_flash_attention", "no_prefix_caching", "on_cpu")}
-SWITCHES["kv_unified"] = "unified"
+SWITCHES |= {"unified_memory": "unified_memory", "kv_unified": "unified"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,6 +81,7 @@ def kv_budget(
     engine: str | None = None,
     gpu_name: str | None = None,
     on_cpu: bool = False,
+    unified_memory: bool = False,
     kv_type: str | None = None,
     k_type: str | None = None,
     v_type: str | None = None,

@@ -49,6 +49,9 @@ pub const MB_KV_NO_FLASH_ATTENTION: u32 = 0x8;
 pub const MB_KV_NO_PREFIX_CACHING: u32 = 0x10;
 /// `mb_kv_query.flags`: `free_bytes` is the host's memory, and the engine runs on the CPU.
 pub const MB_KV_ON_CPU: u32 = 0x20;
+/// `mb_kv_query.flags`: the GPU's memory is the host's, so what llama-server keeps on the host comes out of
+/// `free_bytes` too.
+pub const MB_KV_UNIFIED_MEMORY: u32 = 0x40;
 
 /// `engine`: llama.cpp's server. 0 means no engine, and a bare `layout`.
 pub const MB_ENGINE_LLAMA_SERVER: u32 = 1;
@@ -207,7 +210,8 @@ pub(super) unsafe fn convert<'a>(query: &mb_kv_query, sets: &'a mut Sets) -> Res
         | MB_KV_UNIFIED
         | MB_KV_NO_FLASH_ATTENTION
         | MB_KV_NO_PREFIX_CACHING
-        | MB_KV_ON_CPU;
+        | MB_KV_ON_CPU
+        | MB_KV_UNIFIED_MEMORY;
     check_bits("flags", query.flags, flags)?;
     check_bits("padding", query.padding | query.padding_2, 0)?;
     let has = |flag| query.flags & flag != 0;
@@ -250,6 +254,7 @@ pub(super) unsafe fn convert<'a>(query: &mb_kv_query, sets: &'a mut Sets) -> Res
         given: members("given", query.given, &mut sets.given)?,
         gpu_name: gpu_name.unwrap_or_default(),
         on_cpu: has(MB_KV_ON_CPU),
+        unified_memory: has(MB_KV_UNIFIED_MEMORY),
         model,
         speculative_tokens: query.speculative_tokens,
         draft: optional(query.draft, "draft is unknown")?,

@@ -7,8 +7,10 @@ use crate::kv::cache::or_default;
 use crate::kv::fit::Length;
 use crate::kv::ledger::{self, Growth};
 use crate::kv::query::WHOLE_PPM;
-use crate::kv::vllm::Rules;
-use crate::kv::{Cost, Draft, ElementType, FractionOf, KvPlan, KvQuery, LayerKind, LayerRun, Lists, Setting};
+use crate::kv::vllm::{self as layout, Rules};
+use crate::kv::{
+    Cost, Draft, ElementType, FractionOf, KvPlan, KvQuery, LayerKind, LayerRun, Lists, Setting, narrow,
+};
 use crate::warning::Warning;
 
 pub(super) const VERSION: &str = "0.35";
@@ -23,11 +25,12 @@ pub(super) fn plan(asked: &KvQuery, lists: Lists) -> Result<KvPlan> {
 
     // The next batch is scheduled while each stage runs one.
     let batches = u128::from(lists.stage(query)?.count()) + 1;
-    let (batch_tokens, batch_is_certain) = default_batch_tokens(card);
+    let (default_batch, batch_is_certain) = default_batch_tokens(card);
+    let batch_tokens = or_default(query.batch_tokens, default_batch);
     let caches_prefixes = !query.no_prefix_caching;
     let rules = Rules {
         block_tokens: or_default(query.block_tokens, 64),
-        in_flight_tokens: batches * or_default(query.batch_tokens, batch_tokens),
+        in_flight_tokens: batches * batch_tokens,
         // The running state, the last one cached, and a checkpoint from within the prompt.
         state_blocks: if caches_prefixes { 3 } else { 1 },
         // Gated delta's kernels give a checkpoint only every 64 tokens.
@@ -35,7 +38,7 @@ pub(super) fn plan(asked: &KvQuery, lists: Lists) -> Result<KvPlan> {
         packs_sparse_rows: !card.is(Kind::Blackwell),
         counts_as_logged: true,
     };
-    let mut plan = crate::kv::vllm::plan(query, lists, &rules, Length::Longest)?;
+    let mut plan = layout::plan(query, lists, &rules, Length::Longest)?;
 
     let row_is_certain = card.kind.is_some() || !lists.any(LayerRun::is_sparse);
     let card_is_assumed = (query.batch_tokens == 0 && !batch_is_certain) || !row_is_certain;
@@ -43,7 +46,18 @@ pub(super) fn plan(asked: &KvQuery, lists: Lists) -> Result<KvPlan> {
         .with(Warning::CardAssumed, card_is_assumed)
         .with(Warning::EngineApproximated, card.is(Kind::Amd) || is_unproved(query, lists))
         .with(Warning::ProjectorUncounted, query.model.multimodal && !asked.gives(Setting::Activations));
-    write_flags(asked, query, lists, &mut plan)?;
+    let mut sequences = query.sequences.min(narrow(batch_tokens)?);
+    // It does not start a model with states unless it has a block for each of `max_num_seqs`.
+    let default_sequences = if default_batch == 2048 { 256 } else { 1024 };
+    if sequences == 0
+        && lists.any(LayerRun::has_state)
+        && plan.blocks.is_some_and(|blocks| blocks < default_sequences)
+    {
+        let shortest = KvQuery { sequence_tokens: 1, ..query.clone() };
+        sequences = layout::plan(&shortest, lists, &rules, Length::Open)?.max_sequences.unwrap_or(0).max(1);
+        plan.warnings = plan.warnings.with(Warning::EngineDefaultsUnsafe, plan.shortfall_bytes == 0);
+    }
+    write_flags(asked, &KvQuery { sequences, ..query.clone() }, lists, &mut plan)?;
     Ok(plan)
 }
 

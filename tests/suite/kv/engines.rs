@@ -117,6 +117,22 @@ fn a_checkpoints_cache_type_is_only_an_engines_default() {
 }
 
 #[test]
+fn vllm_needs_a_block_for_each_sequence_that_it_would_run_of_a_model_with_states() {
+    let runs = hybrid();
+    let plan = |gib: u64| {
+        kv_budget(&changed(&on_h100(Engine::Vllm, &runs), |query| query.free_bytes = gib * GIB)).unwrap()
+    };
+    let (small, large) = (plan(24), plan(79));
+    assert!(
+        small.fits && small.blocks < Some(1024) && small.warnings.contains(Warning::EngineDefaultsUnsafe)
+    );
+    // The shortest request has 3 blocks in each of three groups of states, and one of tokens.
+    let most = (small.blocks.unwrap() - 1) / 10;
+    assert_eq!(small.engine_flags.as_str(), format!("--max-model-len 8192 --max-num-seqs {most}"));
+    assert_eq!(large.engine_flags.as_str(), "--max-model-len 8192");
+}
+
+#[test]
 fn sglangs_slots_limit_its_requests() {
     let runs = hybrid();
     let query = changed(&on_h100(Engine::Sglang, &runs), |query| query.sequence_tokens = 100);

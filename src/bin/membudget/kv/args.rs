@@ -80,6 +80,9 @@ pub struct MemoryArgs {
     /// llama-server: the host's free memory beside the GPU [default: this host's, unless --free is given]
     #[arg(long, value_name = "SIZE", value_parser = parse_nonzero_size, conflicts_with_all = ["ranks", "limit"])]
     pub host_free: Option<u64>,
+    /// llama-server: the GPU's memory is the host's [default: as the probed GPU says]
+    #[arg(long)]
+    pub unified_memory: bool,
     /// Replay a capture instead of reading this machine's files
     #[arg(long, value_name = "DIR")]
     pub root: Option<PathBuf>,

@@ -71,6 +71,7 @@ impl<'a> Budget<'a> {
         query.total_bytes = args.total.unwrap_or(self.memory.total_bytes);
         query.host_free_bytes = self.memory.host_free_bytes;
         query.on_cpu = self.memory.on_cpu;
+        query.unified_memory = self.memory.is_unified;
         query.reserve_bytes = args.reserve.unwrap_or(0);
         query.fraction_ppm = args.fraction.unwrap_or(0);
         query.fraction_of = args.fraction_of.unwrap_or_default();

@@ -15,6 +15,7 @@ pub struct Memory {
     pub name: String,
     pub gpu_name: String,
     pub on_cpu: bool,
+    pub is_unified: bool,
     pub free_bytes: u64,
     pub total_bytes: u64,
     /// Beside a GPU, for an engine that needs it. 0 if unknown.
@@ -44,10 +45,12 @@ impl Memory {
             },
         };
         memory.host_free_bytes = args.host_free.unwrap_or(0);
+        memory.is_unified |= args.unified_memory;
 
         // A figure that is given may be another machine's, so this host is then read only on request.
         let asks_for_host = args.root.is_some() || args.ranks.is_some() || args.limit.is_some();
-        let needs_host = engine == Some(Engine::LlamaServer) && !memory.on_cpu && args.host_free.is_none();
+        let has_own_memory = !memory.on_cpu && !memory.is_unified;
+        let needs_host = engine == Some(Engine::LlamaServer) && has_own_memory && args.host_free.is_none();
         if needs_host && (asks_for_host || args.free.is_none()) {
             let host = read_host(args)?;
             // The library takes 0 for unknown.
@@ -70,6 +73,7 @@ impl Memory {
             probed: Some("gpu"),
             name: format!("the GPU ({})", gpu.name.as_deref().unwrap_or("unnamed")),
             gpu_name: gpu.name.unwrap_or_default(),
+            is_unified: gpu.unified,
             free_bytes,
             total_bytes: gpu.total_bytes,
             warnings: gpu.warnings.iter().collect(),

@@ -24,14 +24,10 @@ pub(super) fn plan(asked: &KvQuery, lists: Lists) -> Result<KvPlan> {
     let cells = Cells::new(query, lists, card)?;
     check(query, lists, &cells)?;
 
-    let is_paged = card.kind.is_none_or(|kind| kind == Kind::Blackwell) || lists.any(LayerRun::is_sparse);
     let pools = Pools {
         query,
         cells,
-        page_tokens: or_default(
-            query.block_tokens,
-            if is_paged && !needs_single_tokens(query, lists) { 64 } else { 1 },
-        ),
+        page_tokens: page_tokens(query, lists, card),
         chunk_tokens: fraction::chunk_tokens(query, card),
         encoder_bytes: encoder_bytes(query, lists),
     };
@@ -81,6 +77,7 @@ fn check(query: &KvQuery, lists: Lists, cells: &Cells) -> Result<()> {
         (lists.any(|run| run.kind == LayerKind::Compressed), "compressed attention"),
         (lists.any(|run| run.kind == LayerKind::Cross), "cross attention"),
         (query.k_type == ElementType::Nvfp4, "nvfp4 cache"),
+        (cells.window_tokens != 0 && query.context_parallel > 1, "window pool with context_parallel"),
         (caps_window_pool, "window pool for a limit on requests, which it has with no_prefix_caching,"),
     ];
     if let Some((_, name)) = unmodelled.into_iter().find(|(asked, _)| *asked) {
@@ -95,6 +92,21 @@ fn check(query: &KvQuery, lists: Lists, cells: &Cells) -> Result<()> {
                 "block_tokens above 1 for short convolutions",
             ),
         ],
+    )
+}
+
+/// Some kernels have a page size of their own, which wins even over the flag. Blackwell's are the largest.
+fn page_tokens(query: &KvQuery, lists: Lists, card: Card) -> u128 {
+    let may_be_blackwell = card.kind.is_none_or(|kind| kind == Kind::Blackwell);
+    if may_be_blackwell && lists.any(|run| run.is_attention() && run.k_head_size != run.v_head_size) {
+        return 128;
+    }
+    if lists.any(|run| run.kind == LayerKind::Latent && run.is_sparse()) {
+        return 64;
+    }
+    or_default(
+        query.block_tokens,
+        if may_be_blackwell && !needs_single_tokens(query, lists) { 64 } else { 1 },
     )
 }
 

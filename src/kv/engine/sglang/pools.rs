@@ -168,8 +168,9 @@ impl Allocator for Pools<'_> {
 
     fn pool(&self, kv_bytes: u128, _: u64, _: u64) -> Option<Pool> {
         let tokens = self.sizes(kv_bytes).tokens;
+        let logged = tokens.saturating_mul(self.query.token_ranks().into());
         let pool =
-            Pool { blocks: tokens / self.page_tokens, block_tokens: self.page_tokens, tokens: Some(tokens) };
+            Pool { blocks: tokens / self.page_tokens, block_tokens: self.page_tokens, tokens: Some(logged) };
         (self.token_tenths() != 0).then_some(pool)
     }
 }
