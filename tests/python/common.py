@@ -12,7 +12,8 @@ LLAMA = membudget.LayerRun(layers=32, kv_heads=8, k_head_size=128, v_head_size=1
 
 
 def c_fields(struct):
-    return {name for name, _ in ffi.typeof(struct).fields} - {"struct_size", "known", "flags", "padding"}
+    names = {name for name, _ in ffi.typeof(struct).fields if not name.startswith("padding")}
+    return names - {"struct_size", "known", "flags"}
 
 
 def differing_fields(kind, struct):

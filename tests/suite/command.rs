@@ -17,7 +17,9 @@ fn json_keys_are_the_c_field_names() {
     ] {
         let answer = answer(&mut rig.with_drivers(with(args)));
         let keys: BTreeSet<_> = answer.as_object().unwrap().keys().map(String::as_str).collect();
-        let fields = fields(name).into_iter().filter(|field| !["struct_size", "known"].contains(field));
+        let fields = fields(name)
+            .into_iter()
+            .filter(|field| !["struct_size", "known"].contains(field) && !field.starts_with("padding"));
         assert_eq!(keys, fields.chain(extra.iter().copied()).collect());
     }
 }

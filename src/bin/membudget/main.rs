@@ -47,19 +47,20 @@ fn main() -> ExitCode {
 }
 
 /// Leaves in `output` whatever could be answered, even on an error.
-fn run(command: Option<&Command>, output: &mut Output) -> Result<u8, Error> {
-    match command {
-        None => machine(output),
-        Some(Command::Host(args)) => host::run(args, output),
-        Some(Command::Gpu(args)) => gpu::run(args, output),
-        Some(Command::Kv(args)) => kv::run(args, output),
+fn run(command: Option<&Command>, output: &mut Output) -> Result<u8, Box<dyn std::error::Error>> {
+    let status = match command {
+        None => machine(output)?,
+        Some(Command::Host(args)) => host::run(args, output)?,
+        Some(Command::Gpu(args)) => gpu::run(args, output)?,
+        Some(Command::Kv(args)) => kv::run(args, output)?,
         Some(Command::Capture { dir }) => {
             membudget::capture(dir)?;
             let report = "Captured. Replay it with `membudget host --root` and that folder.\n";
             output.set(json!({}), report.into());
-            Ok(0)
+            0
         }
-    }
+    };
+    Ok(status)
 }
 
 fn machine(output: &mut Output) -> Result<u8, Error> {
