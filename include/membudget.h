@@ -151,7 +151,7 @@
 // The GPU holds the plan, but the host does not.
 #define MB_WARN_HOST_MEMORY_SHORT 536870912
 
-// The engine's own defaults could outgrow the memory.
+// The plan holds only with its flags, not with the engine's own defaults.
 #define MB_WARN_ENGINE_DEFAULTS_UNSAFE 1073741824
 
 // `limited_by`: the machine's memory.

@@ -60,7 +60,7 @@ named_enum! {
         EngineApproximated = 0x10000000, "engine_approximated";
         /// The GPU holds the plan, but the host does not.
         HostMemoryShort = 0x20000000, "host_memory_short";
-        /// The engine's own defaults could outgrow the memory.
+        /// The plan holds only with its flags, not with the engine's own defaults.
         EngineDefaultsUnsafe = 0x40000000, "engine_defaults_unsafe";
     }
 }
@@ -175,8 +175,8 @@ impl Warning {
                  prompt cache, the checkpoints or the sequences."
             }
             Self::EngineDefaultsUnsafe => {
-                "The server's default prompt cache and checkpoints could outgrow the host's memory: start \
-                 it with this plan's flags."
+                "With its own defaults the server could outgrow the memory or refuse to start: start it \
+                 with this plan's flags."
             }
         }
     }

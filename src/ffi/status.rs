@@ -79,7 +79,7 @@ pub const MB_WARN_BEYOND_TRAINED_CONTEXT: u64 = 0x8000000;
 pub const MB_WARN_ENGINE_APPROXIMATED: u64 = 0x10000000;
 /// The GPU holds the plan, but the host does not.
 pub const MB_WARN_HOST_MEMORY_SHORT: u64 = 0x20000000;
-/// The engine's own defaults could outgrow the memory.
+/// The plan holds only with its flags, not with the engine's own defaults.
 pub const MB_WARN_ENGINE_DEFAULTS_UNSAFE: u64 = 0x40000000;
 
 /// Why a call failed. It is optional, needs no initialising and never grows.

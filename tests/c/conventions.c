@@ -124,7 +124,7 @@ static void model_runs_are_written_by_stride(const char *path) {
     char *runs = memset(guarded_end() - 2 * stride, 0x55, 2 * stride), long_path[2000] = "";
 #define MODEL(...) &(mb_model_query){.struct_size = sizeof(mb_model_query), __VA_ARGS__}
     REFUSED(model(MODEL(.path = NULL), &out, &error), "path is NULL");
-    REFUSED(model(MODEL(.path = path, .flags = 1), &out, &error), "flags");
+    REFUSED(model(MODEL(.path = path, .flags = 1u << 31), &out, &error), "flags");
     REFUSED(model(MODEL(.path = path, .run_capacity = 2), &out, &error), "runs is NULL");
     REFUSED(model(MODEL(.path = path, .runs = (void *)runs, .run_capacity = 2), &out, &error), "run_stride");
     REFUSED(model(MODEL(.path = path, .runs = (void *)runs, .run_capacity = 1, .run_stride = stride), &out, &error),

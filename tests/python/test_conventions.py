@@ -12,7 +12,7 @@ import pytest
         (lambda: membudget.read_model("nowhere"), "unreadable", "nowhere: No such file"),
         (lambda: membudget.read_model("a\0b"), "invalid_argument", "path holds a NUL"),
         (lambda: membudget.host_headroom(ranks=-1), "invalid_argument", "ranks: "),
-        (lambda: membudget.kv_budget(free_bytes=8e9), "invalid_argument", "free_bytes: "),
+        (lambda: membudget.kv_budget(free_bytes=0.5), "invalid_argument", "free_bytes: "),
         (lambda: membudget.kv_budget(free_bytes=1, fraction=0), "invalid_argument", "fraction"),
         (lambda: membudget.kv_budget(free_bytes=1, k_type="int3"), "invalid_argument", "k_type: 'int3' is not one of"),
         (lambda: membudget.kv_budget(free_bytes=1, runs=[membudget.LayerRun(layers=1)]), "invalid_argument", "runs[0]"),

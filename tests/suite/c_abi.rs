@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use membudget::{Cost, ElementType, ErrorKind, FractionOf, GpuSource, LayerKind, Layout, Limit, Warning};
+use membudget::*;
 
 use crate::support::gpu::Rig;
 use crate::support::{source, stdout};
@@ -37,6 +37,7 @@ fn the_headers_constants_are_the_rust_enums() {
     agree! {
         "ERR_" ErrorKind, "WARN_" Warning, "LIMIT_" Limit, "SOURCE_" GpuSource, "LAYER_" LayerKind,
         "TYPE_" ElementType, "COST_" Cost, "FRACTION_OF_" FractionOf, "LAYOUT_" Layout,
+        "ENGINE_" Engine, "DRAFT_" Draft, "GIVEN_" Setting,
     }
 }
 

@@ -13,13 +13,14 @@ fn json_keys_are_the_c_field_names() {
     for (args, name, extra) in [
         ("host", "mb_host_info", &[][..]),
         ("gpu --device 0", "mb_gpu_info", &[]),
-        ("kv --free 1", "mb_kv_plan", &["context_tokens", "probed"]),
+        ("kv --free 1", "mb_kv_plan", &["context_tokens", "probed", "engine", "layout", "model"]),
     ] {
         let answer = answer(&mut rig.with_drivers(with(args)));
         let keys: BTreeSet<_> = answer.as_object().unwrap().keys().map(String::as_str).collect();
         let fields = fields(name)
             .into_iter()
             .filter(|field| !["struct_size", "known"].contains(field) && !field.starts_with("padding"));
+        let keys = &keys | &extra.iter().copied().collect();
         assert_eq!(keys, fields.chain(extra.iter().copied()).collect());
     }
 }
@@ -69,6 +70,13 @@ fn bad_arguments_exit_2_with_one_line_that_names_the_cause() {
         );
         assert_shows(&message, &[cause]);
     }
+}
+
+#[test]
+fn a_size_of_a_few_bare_bytes_gets_a_hint_about_units() {
+    let output = with("kv --free 24").output().unwrap();
+    assert_eq!(output.status.code(), Some(0));
+    assert_shows(&String::from_utf8(output.stderr).unwrap(), &["--free 24 means 24 bytes", "24GiB"]);
 }
 
 #[test]

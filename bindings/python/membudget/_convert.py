@@ -5,6 +5,7 @@ from dataclasses import fields
 from functools import cache
 from typing import Any, TypeVar
 
+from . import _units
 from ._error import Error
 from ._native import ffi, lib
 
@@ -34,9 +35,7 @@ def codes(prefix: str) -> dict[str, int]:
 
 
 def code(prefix: str, field: str, name: str) -> int:
-    if name not in codes(prefix):
-        raise Error("invalid_argument", f"{field}: {name!r} is not one of {', '.join(codes(prefix))}")
-    return codes(prefix)[name]
+    return codes(prefix)[_units.spelled(field, name, codes(prefix))]
 
 
 def name_of(prefix: str, number: int) -> str:
@@ -59,7 +58,7 @@ def text(field: str, value: Path | None) -> Any:
 def fill(struct: Any, values: dict[str, Any]) -> None:
     for field, value in values.items():
         try:
-            setattr(struct, field, code(NAMED[field], field, value) if field in NAMED else value)
+            setattr(struct, field, code(NAMED[field], field, value) if field in NAMED else _units.typed(field, value))
         except (OverflowError, TypeError) as cause:
             raise Error("invalid_argument", f"{field}: {cause}") from None
 

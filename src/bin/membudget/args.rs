@@ -2,13 +2,15 @@
 
 use std::path::PathBuf;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::gpu::GpuArgs;
 use crate::host::HostArgs;
 use crate::kv::KvArgs;
 
-const AFTER_HELP: &str = "SIZE is bytes, or a number with a unit: 22.5GiB, 150MiB, 2000MB.
+const AFTER_HELP: &str =
+    "SIZE is bytes, or a number with a unit: 24G, 24Gi and 24GiB are binary, and 24GB is decimal.
+Tokens take k: 32k is 32,768.
 Exit status: 0 answered, 1 does not fit, 2 error.";
 
 /// How much memory an inference engine can really take. With no command: this machine's host and GPUs.
@@ -37,6 +39,13 @@ pub enum Command {
         /// A new or empty folder
         dir: PathBuf,
     },
+}
+
+/// The arguments, and a hint if one of them is valid but probably not what was meant.
+pub fn parse() -> Result<(Cli, Option<String>), clap::Error> {
+    let mut command = Cli::command();
+    let matches = command.try_get_matches_from_mut(std::env::args_os())?;
+    Ok((Cli::from_arg_matches(&matches)?, crate::units::hint(&command, &matches)))
 }
 
 /// clap's message without its usage and tips.

@@ -12,8 +12,7 @@ mod units;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use args::{Cli, Command};
-use clap::Parser;
+use args::Command;
 use membudget::{Error, ErrorKind, HostQuery};
 use output::Output;
 use serde_json::json;
@@ -23,10 +22,11 @@ const FAILED: u8 = 2;
 
 fn main() -> ExitCode {
     let mut output = Output { style: Style::for_stdout(), is_json: false, text: String::new() };
-    let outcome = match Cli::try_parse() {
-        Ok(cli) => {
+    let outcome = match args::parse() {
+        Ok((cli, hint)) => {
             output.is_json = cli.json;
-            run(cli.command.as_ref(), &mut output).map_err(|error| error.to_string())
+            let outcome = run(cli.command.as_ref(), &mut output).map_err(|error| error.to_string());
+            with_hint(outcome, hint, cli.json)
         }
         Err(help) if !help.use_stderr() => {
             output.text = help.to_string();
@@ -44,6 +44,15 @@ fn main() -> ExitCode {
         let _ = writeln!(io::stderr(), "membudget: {message}");
         FAILED
     }))
+}
+
+/// An error stays one line. A script that asks for JSON gets no advice beside its answer.
+fn with_hint(outcome: Result<u8, String>, hint: Option<String>, is_json: bool) -> Result<u8, String> {
+    let Some(hint) = hint else { return outcome };
+    if outcome.is_ok() && !is_json {
+        let _ = writeln!(io::stderr(), "membudget: {hint}");
+    }
+    outcome.map_err(|error| format!("{error}; {hint}"))
 }
 
 /// Leaves in `output` whatever could be answered, even on an error.
