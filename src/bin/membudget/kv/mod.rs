@@ -4,6 +4,7 @@ mod args;
 mod budget;
 pub mod flags;
 mod memory;
+mod model;
 
 use std::io::Write;
 
@@ -51,6 +52,7 @@ fn json(budget: &Budget) -> Value {
         sequence_tokens sequences;
         "k_type": plan.k_type.name(), "v_type": plan.v_type.name(),
         "layout": engine.is_none().then(|| budget.args.cache.layout.name()),
+        "model": budget.model.as_ref().map(model::json),
         "context_tokens": budget.model.as_ref().and_then(|model| model.context_tokens));
     let server = fields!(plan =>
         concurrency_ppm window_pool_tokens state_slots host_bytes prompt_cache_bytes max_prompt_cache_bytes

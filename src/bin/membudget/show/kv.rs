@@ -1,5 +1,7 @@
 //! A budget: the ledger, the verdict and a grid of what fits.
 
+use std::path::Path;
+
 use membudget::{Engine, KvPlan, ModelInfo, Warning};
 
 use super::{Part, Style, wrap};
@@ -85,7 +87,10 @@ fn cache(budget: &Budget, model: &ModelInfo) -> String {
     } else {
         format!("{} keys and {} values", plan.k_type.name(), plan.v_type.name())
     };
+    let projector = model.projector_path.as_deref().and_then(Path::file_name);
+    let projector = projector.map(|name| sentence(&format!("Its projector is {name:?}."))).unwrap_or_default();
     sentence(&format!("{}, {} layers{trained}: {per_token} a token.", model.family, model.layers))
+        + &projector
         + &sentence(&format!("Planned for {planner}, with a cache of {types}."))
 }
 
