@@ -21,14 +21,7 @@ const DOES_NOT_FIT: u8 = 1;
 
 type Result<T, E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
 
-pub fn run(args: &KvArgs, output: &mut Output) -> Result<u8, membudget::Error> {
-    answer(args, output).or_else(|error| {
-        let _ = writeln!(std::io::stderr(), "membudget: {error}");
-        Ok(crate::FAILED)
-    })
-}
-
-fn answer(args: &KvArgs, output: &mut Output) -> Result<u8> {
+pub fn run(args: &KvArgs, output: &mut Output) -> Result<u8> {
     let budget = Budget::new(args)?;
     if args.server.flags && !output.is_json {
         if budget.plan.fits {

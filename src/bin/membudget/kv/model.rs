@@ -13,7 +13,8 @@ pub fn json(model: &ModelInfo) -> Value {
         prediction_bytes projector_bytes other_bytes context_tokens hidden_size vocabulary_size heads head_size
         ffn_size experts experts_used expert_size layer_embedding_size prediction_layers multimodal;
         "kv_type": model.inventory.kv_type.map(ElementType::name));
-    let layer = |layer: &LayerWeights| fields!(layer => layer_bytes expert_bytes kv_projection_bytes unsplit_bytes;);
+    let layer =
+        |layer: &LayerWeights| fields!(layer => layer_bytes expert_bytes kv_projection_bytes unsplit_bytes;);
     let path = |path: &Option<PathBuf>| path.as_ref().map(|path| path.to_string_lossy().into_owned());
     fields!(model => family layers context_tokens weights_bytes;
         "inventory": inventory, "layer_weights": model.layer_weights.iter().map(layer).collect::<Value>(),

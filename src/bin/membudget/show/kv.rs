@@ -88,7 +88,8 @@ fn cache(budget: &Budget, model: &ModelInfo) -> String {
         format!("{} keys and {} values", plan.k_type.name(), plan.v_type.name())
     };
     let projector = model.projector_path.as_deref().and_then(Path::file_name);
-    let projector = projector.map(|name| sentence(&format!("Its projector is {name:?}."))).unwrap_or_default();
+    let projector =
+        projector.map(|name| sentence(&format!("Its projector is {name:?}."))).unwrap_or_default();
     sentence(&format!("{}, {} layers{trained}: {per_token} a token.", model.family, model.layers))
         + &projector
         + &sentence(&format!("Planned for {planner}, with a cache of {types}."))
@@ -160,19 +161,17 @@ fn verdict(style: Style, budget: &Budget) -> String {
     let plan = &budget.plan;
     let load = |(tokens, bytes)| format!("{} need {}", load(budget, tokens), size(bytes));
     let need = plan.sequence_tokens.zip(plan.needed_bytes).map(load);
-    let (colour, word, rest) = match (plan.fits, need) {
-        (true, None) => return String::new(),
-        (true, Some(need)) if plan.warnings.contains(Warning::EngineDefaultsUnsafe) => {
-            (32, "Fits:", format!("{need}, but only with the printed flags"))
-        }
-        (true, Some(need)) => (32, "Fits:", need),
-        (false, need) => {
-            let need = need.unwrap_or("the costs and the reserve exceed the allowance".into());
-            let place = if plan.warnings.contains(Warning::HostMemoryShort) { " on the host" } else { "" };
-            (31, "Does not fit:", format!("{need}, {} short{place}", size(plan.shortfall_bytes)))
-        }
-    };
-    format!("  {} {rest}{}.\n", style.paint(colour, word), caveat(budget))
+    let caveat = caveat(budget);
+    if !plan.fits {
+        let need = need.unwrap_or("the costs and the reserve exceed the allowance".into());
+        let place = if plan.warnings.contains(Warning::HostMemoryShort) { " on the host" } else { "" };
+        let short = size(plan.shortfall_bytes);
+        return format!("  {} {need}, {short} short{place}{caveat}.\n", style.paint(31, "Does not fit:"));
+    }
+    let needs_flags = plan.warnings.contains(Warning::EngineDefaultsUnsafe);
+    let condition = if needs_flags { ", but only with the printed flags" } else { "" };
+    need.map(|need| format!("  {} {need}{caveat}{condition}.\n", style.paint(32, "Fits:")))
+        .unwrap_or_default()
 }
 
 /// Slots that the caller did not ask for are llama-server's own, which share one pool.
