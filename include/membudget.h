@@ -205,6 +205,30 @@
 // `mb_host_info.known`: that field holds a figure.
 #define MB_HOST_KNOWN_HUGE_PAGE_HEADROOM_BYTES 16
 
+// `mb_fill_query.flags`: lock the filled pages into memory, as mlock or VirtualLock does.
+#define MB_FILL_LOCK 1
+
+// `stopped_by`: the whole range is filled.
+#define MB_STOP_COMPLETE 1
+
+// `stopped_by`: a fresh reading shows no more room under some limit.
+#define MB_STOP_LIMIT 2
+
+// `stopped_by`: the kernel gave back no more memory, though no reading shows why.
+#define MB_STOP_NO_PROGRESS 3
+
+// `stopped_by`: filled pages began to leave for swap or for their file.
+#define MB_STOP_PAGED_OUT 4
+
+// `stopped_by`: no more could be locked, as a rule because of RLIMIT_MEMLOCK.
+#define MB_STOP_LOCK_LIMIT 5
+
+// `stopped_by`: the range's tmpfs, file or pool of huge pages has no more to give.
+#define MB_STOP_BACKING 6
+
+// `stopped_by`: the progress callback asked to stop.
+#define MB_STOP_CALLBACK 7
+
 // `select_by`: the calling thread's current CUDA device; without one, the only visible device.
 #define MB_SELECT_CURRENT 0
 
@@ -489,6 +513,12 @@
 // `mb_inventory.known`: the checkpoint declares that type.
 #define MB_INVENTORY_KNOWN_KV_TYPE 1
 
+// `mb_host_headroom` with its files kept open, for those who poll.
+//
+// Threads may share one: a read that finds it busy answers as `mb_host_headroom` does, and never waits.
+// In a forked child it describes the child, so leave its descriptors open there. They are closed on exec.
+typedef struct mb_host_watch mb_host_watch;
+
 // `MB_OK`, or one of `MB_ERR_*`. Treat any other value as a failure.
 typedef int32_t mb_status;
 
@@ -551,6 +581,43 @@ typedef struct mb_error {
     // The wording may change.
     char message[512];
 } mb_error;
+
+// Gets the bytes filled so far, on the calling thread: every 8 MiB, while the fill waits, and at the end.
+// Anything but 0 stops the fill. It must return: no longjmp and no exception.
+typedef int32_t (*mb_fill_progress_fn)(void *context, uint64_t filled_bytes);
+
+// What `mb_host_fill` is to fill.
+typedef struct mb_fill_query {
+    // sizeof(mb_fill_query).
+    uint32_t struct_size;
+    // `MB_FILL_*` bits.
+    uint32_t flags;
+    // The start of a writable range that the caller has mapped, private or shared, on a page boundary.
+    // On Windows it must be committed.
+    void *address;
+    // Its length, in whole pages.
+    uint64_t bytes;
+    // Room that must be left afterwards. With 0, about 4 MiB are.
+    uint64_t reserve_bytes;
+    // As in `mb_host_query`. A fill finds a limit that the kernel enforces without it.
+    uint64_t limit_bytes;
+    // Optional.
+    mb_fill_progress_fn progress;
+    // Passed to `progress`.
+    void *context;
+} mb_fill_query;
+
+// The answer of `mb_host_fill`.
+typedef struct mb_fill_info {
+    // sizeof(mb_fill_info), set by the caller.
+    uint32_t struct_size;
+    // The `MB_STOP_*` that ended the fill.
+    uint32_t stopped_by;
+    // `MB_WARN_*` bits.
+    uint64_t warnings;
+    // How much of the range, from its front, is resident, and locked if that was asked for.
+    uint64_t filled_bytes;
+} mb_fill_info;
 
 // What to ask of `mb_gpu_free` and `mb_gpu_count`.
 typedef struct mb_gpu_query {
@@ -990,6 +1057,24 @@ typedef mb_status (*mb_model_read_fn)(const struct mb_model_query *query,
 // `mb_type_from_ggml`, for `dlsym`.
 typedef mb_status (*mb_type_from_ggml_fn)(uint32_t ggml_type, uint32_t *out, struct mb_error *error);
 
+// `mb_host_fill`, for `dlsym`.
+typedef mb_status (*mb_host_fill_fn)(const struct mb_fill_query *query,
+                                     struct mb_fill_info *out,
+                                     struct mb_error *error);
+
+// `mb_host_watch_open`, for `dlsym`.
+typedef mb_status (*mb_host_watch_open_fn)(const struct mb_host_query *query,
+                                           struct mb_host_watch **watch,
+                                           struct mb_error *error);
+
+// `mb_host_watch_read`, for `dlsym`.
+typedef mb_status (*mb_host_watch_read_fn)(struct mb_host_watch *watch,
+                                           struct mb_host_info *out,
+                                           struct mb_error *error);
+
+// `mb_host_watch_close`, for `dlsym`.
+typedef void (*mb_host_watch_close_fn)(struct mb_host_watch *watch);
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -1009,6 +1094,25 @@ const char *mb_status_name(mb_status status);
 mb_status mb_host_headroom(const struct mb_host_query *query,
                            struct mb_host_info *out,
                            struct mb_error *error);
+
+// Makes a range resident from its front, and stops before the kernel would kill or throttle anyone, also
+// under a limit that no reading can see. Stopping short is `MB_OK`: use only the first `filled_bytes`.
+// The contents are kept, and page cache is evicted as needed. It needs no privilege and no heap, and up to
+// 16 threads or processes may race. It gives up after at most 10 seconds without progress.
+mb_status mb_host_fill(const struct mb_fill_query *query, struct mb_fill_info *out, struct mb_error *error);
+
+// Opens a watch, which `mb_host_watch_close` must end. `query` may be NULL, and is copied.
+// It fails where `mb_host_headroom` would.
+mb_status mb_host_watch_open(const struct mb_host_query *query,
+                             struct mb_host_watch **watch,
+                             struct mb_error *error);
+
+// Gives what `mb_host_headroom` would give now. It opens and allocates nothing unless the cgroups have
+// changed or the query has a `root`, and with no heap to be had it still answers.
+mb_status mb_host_watch_read(struct mb_host_watch *watch, struct mb_host_info *out, struct mb_error *error);
+
+// Closes a watch that no thread is reading. NULL is allowed.
+void mb_host_watch_close(struct mb_host_watch *watch);
 
 // Reads how much memory this process can still allocate on a GPU. `query` may be NULL.
 //

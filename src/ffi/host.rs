@@ -1,5 +1,11 @@
 //! `mb_host_headroom`.
 
+// cbindgen finds them only by their paths.
+#[path = "host/fill.rs"]
+mod fill;
+#[path = "host/watch.rs"]
+mod watch;
+
 use std::ffi::c_char;
 
 use super::guard::guard;

@@ -1,5 +1,6 @@
 //! Host headroom: readers for each OS, and one rule over what they read.
 
+mod fill;
 mod linux;
 mod protection;
 mod reading;
@@ -15,6 +16,9 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::named::named_enum;
 use crate::system::files::Files;
 use crate::warning::Warnings;
+#[cfg(feature = "ffi")]
+pub(crate) use fill::fill_pages;
+pub use fill::{FillInfo, FillQuery, FillStop, host_fill, host_fill_with_progress};
 use reading::{Extras, Reading};
 pub use watch::HostWatch;
 

@@ -23,7 +23,6 @@ pub(crate) struct Reading<'a> {
     pub arc_bytes: u64,
     pub free_cma_bytes: u64,
     /// `None` without swap.
-    #[allow(dead_code)]
     pub swap_used_bytes: Option<u64>,
     pub cgroups: Cgroups<'a>,
     /// Read only where no cgroup shows a limit.

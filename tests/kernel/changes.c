@@ -1,10 +1,11 @@
-/* The machine changes under a process that has already called. Usage: changes moved|removed|mounts|hidden|orphan,
+/* The machine changes under a process that has already called. Usage: changes SCENE,
  * from the cgroup a/leaf. */
 #include "guest.h"
 
 #include <pthread.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
 static void set(const char *group, const char *file, const char *text) {
     char path[128];
@@ -12,11 +13,21 @@ static void set(const char *group, const char *file, const char *text) {
     put(path, text);
 }
 
-static int is_limited_to(uint64_t mib) {
-    mb_host_info host = read_host();
+/* One watch lives through the whole scene, and is held to all that the call is. */
+static mb_host_info watch_host(void) {
+    static mb_host_watch *watch;
+    mb_host_info host = {.struct_size = sizeof host};
+    CHECK(watch || mb_host_watch_open(NULL, &watch, NULL) == MB_OK);
+    CHECK(mb_host_watch_read(watch, &host, NULL) == MB_OK);
+    return host;
+}
+
+static int shows_limit(mb_host_info host, uint64_t mib) {
     return host.limited_by == MB_LIMIT_CGROUP && host.cgroup_limit_bytes == mib * MIB && !host.warnings &&
            host.headroom_bytes < mib * MIB && host.headroom_bytes > (mib - 8) * MIB;
 }
+
+static int is_limited_to(uint64_t mib) { return shows_limit(watch_host(), mib) && shows_limit(read_host(), mib); }
 
 static void moved(void) {
     CHECK(is_limited_to(256));
@@ -27,7 +38,25 @@ static void moved(void) {
     set(".", getenv("MAX"), "64M");
     CHECK(is_limited_to(64));
     set("..", "cgroup.procs", "0");
-    CHECK(read_host().limited_by == MB_LIMIT_HOST);
+    CHECK(watch_host().limited_by == MB_LIMIT_HOST && read_host().limited_by == MB_LIMIT_HOST);
+}
+
+/* Between two reads the group is removed, and another takes its name. */
+static void replaced(void) {
+    CHECK(is_limited_to(256));
+    set("sib", "cgroup.procs", "0");
+    CHECK(!rmdir("leaf") && !mkdir("leaf", 0700));
+    set("leaf", getenv("MAX"), "96M");
+    set("leaf", "cgroup.procs", "0");
+    CHECK(is_limited_to(96));
+}
+
+/* The child moves, and the watch that it inherited follows it and not the parent. */
+static void forked(void) {
+    int status;
+    CHECK(is_limited_to(256));
+    if (!fork()) set("sib", "cgroup.procs", "0"), _exit(!is_limited_to(128));
+    CHECK(wait(&status) > 0 && !status && is_limited_to(256));
 }
 
 static int hops_done;
@@ -54,7 +83,7 @@ static void removed(void) {
     set("leaf", getenv("MAX"), "128M");
     CHECK(!pthread_create(&hopper, NULL, hop, NULL));
     for (; !__atomic_load_n(&hops_done, __ATOMIC_RELAXED); calls++) {
-        mb_host_info host = read_host();
+        mb_host_info host = calls % 2 ? read_host() : watch_host();
         CHECK(host.headroom_bytes < 128 * MIB || host.warnings & MB_WARN_CGROUP_NOT_FOUND);
         warned += host.warnings != 0;
     }
@@ -109,7 +138,7 @@ static void mounts(void) {
 /* The mount is under another filesystem at the first call, and not at a later one. */
 static void hidden(void) {
     CHECK(!unshare(CLONE_NEWNS) && !mount("mask", getenv("CG"), "tmpfs", 0, NULL));
-    CHECK(read_host().warnings == MB_WARN_CGROUP_NOT_FOUND);
+    CHECK(read_host().warnings == MB_WARN_CGROUP_NOT_FOUND && watch_host().warnings == MB_WARN_CGROUP_NOT_FOUND);
     CHECK(!umount(getenv("CG")) && !sleep(1) && is_limited_to(256));
 }
 
@@ -130,6 +159,8 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[1], #name)) return name(), 0
     CHECK(in_guest() && argc == 2 && !chdir(getenv("CG")) && !chdir("a"));
     SCENE(moved);
+    SCENE(replaced);
+    SCENE(forked);
     SCENE(removed);
     SCENE(mounts);
     SCENE(hidden);

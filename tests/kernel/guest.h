@@ -32,3 +32,25 @@ static inline mb_host_info read_host(void) {
     fprintf(stderr, "%s\n", error.message);
     exit(1);
 }
+
+static inline char *map_pool(size_t bytes) {
+    char *pool = mmap(NULL, bytes, READ_WRITE, ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return pool == MAP_FAILED ? NULL : pool;
+}
+
+#define FILL(...) fill_checked((mb_fill_query){.struct_size = sizeof(mb_fill_query), __VA_ARGS__})
+
+/* Whatever else a scene asks, what a fill reports must be resident. */
+static inline mb_fill_info fill_checked(mb_fill_query query) {
+    static unsigned char resident[1024 * MIB / PAGE];
+    mb_fill_info fill = {.struct_size = sizeof fill};
+    mb_error error;
+    memset(resident, 0, query.bytes / PAGE);
+    if (mb_host_fill(&query, &fill, &error) != MB_OK) fprintf(stderr, "%s\n", error.message), exit(1);
+    CHECK(!mincore(query.address, fill.filled_bytes, resident));
+    for (uint64_t page = 0; page < fill.filled_bytes / PAGE; page++) CHECK(resident[page] & 1);
+    return fill;
+}
+
+/* Makes us the kernel's choice, so that it is not the scene that dies. */
+static inline void volunteer(void) { put("/proc/self/oom_score_adj", "1000"); }

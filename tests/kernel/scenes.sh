@@ -1,22 +1,15 @@
-# shellcheck shell=dash disable=SC2034,SC2086
+# shellcheck shell=dash disable=SC2016,SC2034,SC2086,SC2154
 # An s_ function sets a scene, which is then measured in the cgroup a/leaf; a c_ function is a check
-# of its own. Sizes are MiB, and a scene's first limit is its tightest. A closing "# v1", "# v2" or
-# "# numa" ties it to that guest. init.sh has the verbs.
+# of the reading, and an f_ function of the fill. Sizes are MiB, and a scene's first limit is its tightest.
+# A closing "# v1", "# v2" or "# numa" ties it to such guests. init.sh has the verbs.
 #
 # The headroom must be at most the truth, and within 2% of the limit below it, unless ALLOW is:
 #   low      it may be further below
 #   moving   the same, and the figure changes while it is being read
 #   warned   a blind spot: it may be above, with a warning
 #   unseen   a blind spot that nothing shows
-
-dirty() {
-    ALLOW=moving
-    sysctl -qw vm.dirty_ratio=90 vm.dirty_background_ratio=80
-    on a/leaf dd if=/dev/zero of=$1/tmp bs=1M count=160 status=none
-}
-hold() { on a/leaf neighbour hold "$@"; }
-swap() { mkswap /dev/vdc >/dev/null && swapon /dev/vdc && export LOCK=yes; }
-namespace() { VIEW=cgroupns ENTER='neighbour cgroupns'; }
+#
+# A fill must live, and end within 8 MiB of the truth unless SHORT is set.
 
 s_empty()           { limit a/leaf 256; }
 s_empty_thp()       { limit a/leaf 256; export STEP_KIB=16384; }
@@ -31,12 +24,12 @@ s_shm()             { limit a/leaf 256; on a/leaf dd if=/dev/zero of=/dev/shm/tm
 s_mlock_file()      { limit a/leaf 256; hold lock 128 /disk/data; }
 s_mlock_anon()      { limit a/leaf 256; hold lock 96; cache a/leaf 128; }
 s_mapped()          { limit a/leaf 256; hold plain 128 /disk/data; }
-s_mlock_mapped()    { limit a/leaf 256; hold lock 96; hold plain 96 /disk/data; }
+s_mlock_mapped()    { limit a/leaf 256; hold lock 96; hold plain 96 /disk/data; [ $guest != mglru ] || SHORT=yes; }
 s_madv_free()       { limit a/leaf 256; hold free 128; ALLOW=low; }
 s_madv_reused()     { limit a/leaf 256; hold free,reuse 128; }
 s_madv_mlock()      { limit a/leaf 256; hold lock 96 /disk/data; hold free,reuse 96; ALLOW=unseen; }
-s_slab_dentries()   { limit a/leaf 256; on a/leaf neighbour names /disk 100000; ALLOW=low; }
-s_slab_inodes()     { limit a/leaf 256; on a/leaf du -s /disk/tree >/dev/null; ALLOW=low; }
+s_slab_dentries()   { limit a/leaf 256; on a/leaf neighbour names /disk 100000; ALLOW=low SHORT=yes; }
+s_slab_inodes()     { limit a/leaf 256; on a/leaf du -s /disk/tree >/dev/null; ALLOW=low SHORT=yes; }
 s_slab_pinned()     { limit a/leaf 256; : >/dev/shm/tmp; on a/leaf neighbour names /dev/shm 100000 tmp; }
 s_parent()          { limit a 256; }
 s_sibling_anon()    { limit a 256; limit a/leaf 384; on a/sib neighbour hold plain 128; }
@@ -52,28 +45,52 @@ s_swap_memsw()      { swap; s_anon; echo 256M >$CG/a/leaf/memory.memsw.limit_in_
 s_cgroupns()        { limit a/leaf 256; cache a/leaf 96; namespace; }
 s_cgroupns_hidden() { limit a 256; cache a/leaf 96; namespace; ALLOW=warned; }
 s_cgroupns_slurm()  { s_cgroupns_hidden; export SLURM_MEM_PER_NODE=256; ALLOW=; }
+s_hidden_mapped()   { limit a 256; hold plain 128 /disk/data; namespace; ALLOW=warned; }
+s_hidden_sibling()  { limit a 256; on a/sib neighbour hold plain 96; cache a/sib 96; namespace; ALLOW=warned; }
+s_hidden_swap()     { swap; s_cgroupns_hidden; }
 s_bind_hidden()     { limit a 256; cache a/leaf 96; VIEW=bind ENTER='unshare -m'; } # v1
 s_bind_sibling()    { s_bind_hidden; on a/sib neighbour hold plain 128; ALLOW=warned; } # v1
-s_host()            { LIMIT=$(meminfo MemTotal) ALLOW=moving; }
+s_host()            { LIMIT=$(meminfo MemTotal) ALLOW=moving SHORT=yes; }
 s_host_cache()      { s_host; cache a/leaf 384; }
 s_host_dirty()      { s_host; dirty /slow; }
 s_host_min()        { s_host; cache a/sib 384; echo 256M | tee $CG/a/memory.min >$CG/a/sib/memory.min; } # v2
 s_host_own_min()    { s_host; cache a/leaf 256; echo max | tee $CG/a/memory.min >$CG/a/leaf/memory.min; namespace; } # v2
 s_host_madv()       { s_host; on a/sib neighbour hold free,reuse 256; }
 s_host_swap()       { swap; s_host_cache; }
-s_overcommit()      { sysctl -qw vm.overcommit_memory=2; LIMIT=$(meminfo CommitLimit) ALLOW=moving; }
+s_overcommit()      { sysctl -qw vm.overcommit_memory=2; LIMIT=$(meminfo CommitLimit) ALLOW=moving SHORT=yes; }
 s_rlimit_as()       { LIMIT=$((256 << 20)) VIEW=rlimit_as; }
 s_rlimit_data()     { LIMIT=$((256 << 20)) VIEW=rlimit_data; }
-s_cpuset()          { LIMIT=$((384 << 20)) ALLOW=low; echo 1 >$CG/a/leaf/cpuset.mems; } # numa
+s_cpuset()          { LIMIT=$((384 << 20)) ALLOW=low SHORT=yes; echo 1 >$CG/a/leaf/cpuset.mems; } # numa
 s_cpuset_cache()    { s_cpuset; cache a/leaf 200; } # numa
-s_mpol_bind()       { LIMIT=$((384 << 20)) ALLOW=low ENTER='neighbour bind 0'; } # numa
+s_mpol_bind()       { LIMIT=$((384 << 20)) ALLOW=low SHORT=yes ENTER='neighbour bind 0'; } # numa
 
 c_lock_all()        { limit a/leaf 256; cache a/leaf 384; on a/leaf engine lock 248; }
 c_lock_collapsing() { echo 1 >$KHUGEPAGED_PAUSE; c_lock_all; c_lock_all; c_lock_all; }
 c_lock_all_host()   { cache a/leaf 384; on a/leaf engine lock 500; }
 c_moved()           { limit a/leaf 256; limit a/sib 128; on a/leaf changes moved; }
+c_replaced()        { limit a/leaf 256; on a/leaf changes replaced; }
+c_forked()          { limit a/leaf 256; limit a/sib 128; on a/leaf changes forked; }
 c_removed()         { on a/leaf changes removed; }
 c_hidden_mount()    { limit a/leaf 256; on a/leaf changes hidden; }
 c_main_exits()      { limit a/leaf 256; on a/leaf changes orphan; }
 c_many_mounts()     { limit a/leaf 256; on a/leaf changes mounts; }
+c_huge_pages()      { sysctl -qw vm.nr_hugepages=32; echo 48M >$CG/a/hugetlb.2MB.max; on a/leaf fills huge_pages 48; } # v2
+c_landlock()        { limit a/leaf 256; on a/leaf sandboxed landlock; }
 c_movable_node()    { [ $(($(meminfo MemAvailable) - $(headroom) >> 20)) -ge 250 ]; membudget host | grep -q movable-only; } # numa
+
+f_race()            { limit a/leaf 256; cache a/leaf 96; on a/leaf fills race 256; }
+f_race_hidden()     { limit a 256; cache a/sib 96; hidden fills race 256; }
+f_race_own_min()    { limit a 256; echo 256M >$CG/a/leaf/memory.min; on a/leaf fills race 256; } # v2
+f_shared()          { limit a 128; cache a/leaf 64; hidden fills shared 128; }
+f_small_tmpfs()     { mount -o remount,size=33M /dev/shm; on a/leaf fills backing 33; }
+f_huge_pool()       { sysctl -qw vm.nr_hugepages=16; limit a/leaf 16; on a/leaf fills huge_pages 32; }
+f_lock_limit()      { limit a/leaf 128; on a/leaf fills lock_limit 9; }
+f_reserve()         { limit a 192; cache a/leaf 96; hidden fills reserve 192; }
+f_reserve_visible() { limit a/leaf 192; cache a/leaf 96; on a/leaf fills reserve 192; }
+f_founding()        { limit a/leaf 256; cache a/leaf 384; on a/leaf fills lock 256; }
+f_lock_mapped()     { limit a/leaf 256; hold plain 128 /disk/data; on a/leaf fills lock 256; }
+f_no_populate()     { limit a 128; cache a/leaf 64; hidden fills no_populate 128; }
+f_no_lazy_free()    { limit a/leaf 128; cache a/leaf 64; on a/leaf fills no_lazy_free 128; }
+f_range_policy()    { on a/leaf fills range_policy 384; } # numa
+f_measure()         { limit a 128; hidden membudget host --measure --json | awk '/measured_bytes/ { ok = $2 + 0 > 116 * 1048576 && $2 + 0 < 128 * 1048576 } END { exit !ok }'; }
+f_interrupt()       { limit a/leaf 256; on a/leaf membudget host --measure 2>/said & until [ -s /said ]; do usleep 20000; done; kill -INT "$(cat $CG/a/leaf/cgroup.procs)"; wait $! || grep -q 'given back' /said; grep -q Stopped /said; rm /said; }

@@ -1,11 +1,15 @@
 """Host memory."""
 
+import mmap
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, final
 
 from . import _convert as _c
-from ._native import lib
+from ._error import Error
+from ._native import ffi, lib
 
-__all__ = ["HostInfo", "host_headroom"]
+__all__ = ["FillInfo", "HostInfo", "HostWatch", "host_fill", "host_headroom"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +31,15 @@ class HostInfo:
     huge_page_headroom_bytes: int | None = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class FillInfo:
+    """The first `filled_bytes` of the buffer are resident. `stopped_by` is "complete" if that is all of it."""
+
+    filled_bytes: int
+    stopped_by: str
+    warnings: tuple[str, ...]
+
+
 def host_headroom(
     *, ranks: int = 1, reserve_bytes: int = 0, limit_bytes: int = 0, root: _c.Path | None = None
 ) -> HostInfo:
@@ -39,3 +52,95 @@ def host_headroom(
     values = {"ranks": ranks, "reserve_bytes": reserve_bytes, "limit_bytes": limit_bytes}
     _c.call(lib.mb_host_headroom, "mb_host_query", out, root=_c.text("root", root), **values)
     return _c.answer(HostInfo, out, "HOST")
+
+
+@final
+class HostWatch:
+    """`host_headroom` with its files kept open, for those who poll. It takes the same arguments.
+
+    Threads may share one, and in a forked child it describes the child. Close it, or use it in `with`.
+    """
+
+    def __init__(
+        self, *, ranks: int = 1, reserve_bytes: int = 0, limit_bytes: int = 0, root: _c.Path | None = None
+    ) -> None:
+        opened = ffi.new("mb_host_watch **")
+        values = {"ranks": ranks, "reserve_bytes": reserve_bytes, "limit_bytes": limit_bytes}
+        _c.call(lib.mb_host_watch_open, "mb_host_query", opened, root=_c.text("root", root), **values)
+        self._watch = ffi.gc(opened[0], lib.mb_host_watch_close)
+
+    def read(self) -> HostInfo:
+        """Reads how much host memory this process can take now."""
+        # This reference keeps the watch open if another thread closes it meanwhile.
+        watch = self._watch
+        if watch is None:
+            raise Error("invalid_argument", "the watch is closed")
+        out, error = _c.sized("mb_host_info"), ffi.new("mb_error *")
+        if status := lib.mb_host_watch_read(watch, out, error):
+            raise Error(_c.name_of("ERR", status), ffi.string(error.message).decode())
+        return _c.answer(HostInfo, out, "HOST")
+
+    def close(self) -> None:
+        """Closes the files, once no thread is reading."""
+        self._watch = None
+
+    def __enter__(self) -> "HostWatch":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def host_fill(
+    buffer: Any,
+    *,
+    reserve_bytes: int = 0,
+    limit_bytes: int = 0,
+    lock: bool = False,
+    progress: Callable[[int], object] | None = None,
+) -> FillInfo:
+    """Makes a writable buffer resident from its front, and stops before the kernel would kill anyone.
+
+    Stopping short is no error: use only the first `filled_bytes`. The contents are kept, and other threads
+    run meanwhile. `reserve_bytes` is room that must be left, and `lock` locks the filled pages.
+    `progress` gets the bytes filled so far, and stops the fill by returning true or raising. Without it,
+    Ctrl-C takes effect only when the fill ends.
+    """
+    try:
+        view = ffi.from_buffer(buffer, require_writable=True)
+    except (TypeError, ValueError, BufferError) as cause:
+        raise Error("invalid_argument", f"buffer: {cause}") from None
+    with view:
+        return _fill_view(view, progress, reserve_bytes=reserve_bytes, limit_bytes=limit_bytes, lock=lock)
+
+
+def _fill_view(view: Any, progress: Callable[[int], object] | None, lock: bool, **sizes: int) -> FillInfo:
+    # The library takes whole pages, and a buffer may start and end anywhere.
+    start, length = int(ffi.cast("uintptr_t", view)), len(view)
+    before = start % mmap.PAGESIZE
+    pages = (before + length + mmap.PAGESIZE - 1) // mmap.PAGESIZE if length else 0
+    raised: list[BaseException] = []
+
+    def within(filled_bytes: int) -> int:
+        return min(max(filled_bytes - before, 0), length)
+
+    def report(_context: object, filled_bytes: int) -> bool:
+        return bool(raised or (progress and progress(within(filled_bytes))))
+
+    def keep(_kind: object, error: BaseException, _traceback: object) -> None:
+        raised.append(error)
+
+    out = _c.call(
+        lib.mb_host_fill,
+        "mb_fill_query",
+        _c.sized("mb_fill_info"),
+        flags=_c.flags("FILL", lock=lock),
+        address=ffi.cast("void *", start - before if length else mmap.PAGESIZE),
+        bytes=pages * mmap.PAGESIZE,
+        progress=ffi.callback("mb_fill_progress_fn", report, error=1, onerror=keep) if progress else ffi.NULL,
+        **sizes,
+    )
+    if raised:
+        raise raised[0]
+    stopped_by = _c.name_of("STOP", out.stopped_by)
+    return _c.answer(FillInfo, out, "FILL", filled_bytes=within(out.filled_bytes), stopped_by=stopped_by)

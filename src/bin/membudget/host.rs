@@ -1,10 +1,14 @@
 //! `membudget host`.
 
+mod measure;
+
+use std::io::Write;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use clap::Args;
-use membudget::{Error, HostInfo, HostQuery};
+use membudget::{Error, HostInfo, HostQuery, HostWatch};
 use serde_json::Value;
 
 use crate::json::{fields, names};
@@ -26,6 +30,12 @@ pub struct HostArgs {
     /// A limit that the kernel hides, on the outermost visible cgroup
     #[arg(long, value_name = "SIZE", value_parser = parse_nonzero_size)]
     limit: Option<u64>,
+    /// Find out by taking the memory and giving it back, which evicts page cache
+    #[arg(long, conflicts_with_all = ["root", "watch"])]
+    measure: bool,
+    /// Print a line every so many seconds, until interrupted
+    #[arg(long, value_name = "SECONDS", num_args = 0..=1, default_missing_value = "1", value_parser = parse_interval)]
+    watch: Option<Duration>,
 }
 
 impl HostArgs {
@@ -41,9 +51,39 @@ impl HostArgs {
 
 pub fn run(args: &HostArgs, output: &mut Output) -> Result<u8, Error> {
     let query = args.query();
+    if let Some(interval) = args.watch {
+        return watch(&query, interval, output);
+    }
     let host = membudget::host_headroom(&query)?;
+    if args.measure {
+        return measure::run(&query, &host, output);
+    }
     output.set(json(&host), show::host::host(output.style, &query, &host));
     Ok(0)
+}
+
+/// Ends when nobody reads the lines any more.
+fn watch(query: &HostQuery, interval: Duration, output: &Output) -> Result<u8, Error> {
+    let mut watch = HostWatch::open(query)?;
+    let (started, mut warned) = (Instant::now(), Default::default());
+    loop {
+        let host = watch.read()?;
+        let text = if output.is_json {
+            format!("{}\n", json(&host))
+        } else {
+            show::host::watched(output.style, started.elapsed(), query, &host, warned)
+        };
+        warned = host.warnings;
+        if std::io::stdout().write_all(text.as_bytes()).is_err() {
+            return Ok(0);
+        }
+        std::thread::sleep(interval);
+    }
+}
+
+fn parse_interval(text: &str) -> Result<Duration, &'static str> {
+    let interval = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    interval.filter(|interval| !interval.is_zero()).ok_or("give a number of seconds above 0, such as 0.5")
 }
 
 pub fn json(host: &HostInfo) -> Value {

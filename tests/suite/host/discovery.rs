@@ -61,6 +61,41 @@ fn the_mount_that_shows_the_most_ancestors_is_used() {
 }
 
 #[test]
+fn a_mount_that_is_mounted_over_gives_way_to_the_next_best() {
+    let machine = machine();
+    machine.member("0::/a/b").mount("/a", "/sys/fs/cgroup/second", V2).mount("/other", "/sys/fs/cgroup", V2);
+    machine.v2("a/b", &[("memory.max", 1.0)]).v2("second/b", EIGHT).assert_room(7.0);
+}
+
+#[test]
+fn the_deepest_hierarchy_and_many_protected_children_are_all_read() {
+    let (deep, wide, path) = (machine(), machine(), "/a".repeat(if cfg!(windows) { 40 } else { 255 }));
+    deep.member(&format!("0::{path}")).v2(&path[1..], EIGHT).assert_room(7.0);
+    wide.v2("", &[("memory.max", 8.0), ("memory.current", 8.0), ("inactive_file", 8.0)]);
+    let sixteenth = ["memory.min", "memory.current", "inactive_file"].map(|key| (key, 0.0625));
+    for at in 0..96 {
+        wide.v2(&format!("{at:0100}"), &sixteenth);
+    }
+    wide.assert_room(2.0);
+}
+
+#[test]
+fn a_line_longer_than_any_buffer_is_passed_over() {
+    let machine = machine();
+    let overlay = format!("22 21 0:30 / / rw - overlay x lowerdir={}\n", "/layer:".repeat(10_000));
+    machine.file("proc/self/mountinfo", overlay).mount("/", "/sys/fs/cgroup", V2);
+    machine.environ(&format!("A={} SLURM_MEM_PER_NODE=4096", "x".repeat(70_000))).assert_room(3.75);
+}
+
+#[test]
+fn a_file_with_a_byte_order_mark_reads_the_same() {
+    let text = "\u{feff}8589934592\r\n";
+    for bytes in [text.into(), text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()] {
+        machine().v2("", EIGHT).file("sys/fs/cgroup/memory.max", bytes).assert_room(7.0);
+    }
+}
+
+#[test]
 fn escapes_and_odd_lines_for_other_filesystems_do_not_matter() {
     let lines: &[u8] = b"22 21 0:30 / /mnt/d rw - 9p drvfs rw,path=C:\\Program Files\\D\n23 21 0:31 / /x rw - tmpfs  rw\n\
         24 21 0:32 / /caf\xe9 rw - tmpfs cgroup2 rw\nnonsense\n30 21 0:26 /my\\040pod /sys/fs/cgroup/a\\040b rw - cgroup2  rw\n";

@@ -118,6 +118,11 @@ fn a_cgroup_keeps_room_for_the_huge_page_that_khugepaged_charges_early() {
     let huge = machine.file(&format!("{folder}/enabled"), "[always] madvise never\n").read();
     assert_eq!(plain.headroom_bytes - huge.headroom_bytes, 512 << 20);
     assert_eq!(plain.cgroup_headroom_bytes, huge.cgroup_headroom_bytes);
+
+    machine.file(&format!("{folder}/enabled"), "always madvise [never]\n");
+    let own_setting = format!("{folder}/hugepages-524288kB/enabled");
+    assert_eq!(machine.file(&own_setting, "always [inherit] madvise never\n").read(), plain);
+    assert_eq!(machine.file(&own_setting, "always inherit [madvise] never\n").read(), huge);
 }
 
 #[test]

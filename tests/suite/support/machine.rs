@@ -42,7 +42,7 @@ impl Machine {
         self
     }
 
-    fn append(&self, path: &str, more: &str) -> &Self {
+    pub fn append(&self, path: &str, more: &str) -> &Self {
         self.file(path, std::fs::read_to_string(self.0.join(path)).unwrap_or_default() + more)
     }
 

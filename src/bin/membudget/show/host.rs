@@ -1,6 +1,8 @@
 //! The host's headroom, and why.
 
-use membudget::{Bound, HostInfo, HostQuery, Limit};
+use std::time::Duration;
+
+use membudget::{Bound, FillInfo, FillStop, HostInfo, HostQuery, Limit, Warnings};
 
 use super::{Part, Style, wrap};
 use crate::units::size;
@@ -30,6 +32,9 @@ pub fn host(style: Style, query: &HostQuery, host: &HostInfo) -> String {
             if query.ranks > 1 { format!("Each of {} ranks", query.ranks) } else { "This process".into() };
         text += &format!("  {whose} can take {share}, with {reserve} in reserve.\n");
     }
+    if let Some(bytes) = host.huge_page_headroom_bytes.filter(|bytes| *bytes > 0) {
+        text += &format!("  {} of huge pages are free as well, for MAP_HUGETLB.\n", size(bytes));
+    }
     let row = |[a, b, c, d]: [&str; 4], what: &str| format!("  {a:>12} {b:>12} {c:>12} {d:>12}  {what}\n");
     text += &format!("\n{}", row(["limit", "usage", "reclaimable", "room"], "bound"));
     for bound in &host.bounds {
@@ -44,6 +49,48 @@ pub fn host(style: Style, query: &HostQuery, host: &HostInfo) -> String {
     format!("{text}\n  {}\n{}", wrap(&reasons(host)), style.warnings(host.warnings.iter()))
 }
 
+/// One line of `--watch`, and the warnings that are not among `warned`.
+pub fn watched(
+    style: Style,
+    elapsed: Duration,
+    query: &HostQuery,
+    host: &HostInfo,
+    warned: Warnings,
+) -> String {
+    let mut line =
+        format!("{:>8.1} s  {:>12} can be allocated", elapsed.as_secs_f64(), size(host.headroom_bytes));
+    if query.ranks > 1 || query.reserve_bytes > 0 {
+        line += &format!(", a share is {}", size(host.share_bytes));
+    }
+    let bound = binding(host).map(name).unwrap_or_default();
+    let warnings = style.warnings(host.warnings.iter().filter(|warning| !warned.contains(*warning)));
+    format!("{line}, bound by {bound}\n{warnings}")
+}
+
+/// What `--measure` found, beside what the reading said.
+pub fn measured(style: Style, query: &HostQuery, host: &HostInfo, fill: &FillInfo) -> String {
+    let measured = style.bold(&size(fill.filled_bytes));
+    let mut text = format!(
+        "{}  {measured} measured; the reading said {}\n",
+        style.bold("Host"),
+        size(host.headroom_bytes)
+    );
+    let why = match fill.stopped_by {
+        FillStop::Complete => "It took all that the reading could hope for.",
+        FillStop::Limit => "It stopped just short of a visible limit.",
+        FillStop::NoProgress => {
+            "It stopped where the kernel gave no more: at a hidden limit, or at memory in use."
+        }
+        FillStop::PagedOut => "It stopped where its pages began to leave for swap.",
+        other => other.name(),
+    };
+    text += &format!("  {why}\n");
+    if query.reserve_bytes > 0 {
+        text += &format!("  It left {} in reserve.\n", size(query.reserve_bytes));
+    }
+    text + &style.warnings(fill.warnings.iter())
+}
+
 fn binding(host: &HostInfo) -> Option<&Bound> {
     host.bounds.iter().filter(|bound| bound.kind == host.limited_by).min_by_key(|bound| bound.headroom_bytes)
 }
@@ -55,6 +102,13 @@ fn reasons(host: &HostInfo) -> String {
         format!("The headroom is the smallest room, less {allowance} for page tables and the like.");
     if host.optimistic_bytes > host.headroom_bytes {
         text += &format!(" At best it is {}.", size(host.optimistic_bytes));
+    }
+    // Every machine has a few libraries mapped.
+    if bound.mapped_by_others_bytes > bound.headroom_bytes / 100 {
+        text += &format!(
+            " Other processes have mapped up to {} of the reclaimable cache, and slow down if it is taken.",
+            size(bound.mapped_by_others_bytes)
+        );
     }
     let withheld: Vec<_> =
         bound.withheld.iter().map(|(what, bytes)| format!("{} of {what}", size(*bytes))).collect();

@@ -1,0 +1,86 @@
+//! `membudget host --measure`: fills a range of its own, and gives it back.
+
+use std::io::Write;
+use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use membudget::{Bound, Error, FillQuery, HostInfo, HostQuery, Limit};
+use memmap2::MmapOptions;
+
+use crate::json::names;
+use crate::output::Output;
+use crate::show;
+use crate::units::size;
+
+/// What a shell reports after Ctrl-C.
+const INTERRUPTED: u8 = 130;
+/// Address space for the fill's own pages and for this command.
+const OWN_BYTES: u64 = 8 << 20;
+
+static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+pub fn run(query: &HostQuery, host: &HostInfo, output: &mut Output) -> Result<u8, Error> {
+    // Without the handler, Ctrl-C still ends the process and frees the memory.
+    let _ = ctrlc::set_handler(|| IS_INTERRUPTED.store(true, Ordering::Relaxed));
+    // The handler's thread takes address space, so the range is sized by a new reading.
+    let bytes = range_bytes(&membudget::host_headroom(query)?, query.reserve_bytes);
+    say(&format!("Taking up to {} for a moment. This evicts page cache; Ctrl-C stops it.", size(bytes)));
+    let mut range = match MmapOptions::new().len(bytes as usize).no_reserve_swap().map_anon() {
+        Ok(range) => range,
+        Err(cause) => {
+            say(&format!("membudget: cannot map {} to measure with: {cause}", size(bytes)));
+            return Ok(crate::FAILED);
+        }
+    };
+    // Several times faster, where the kernel has such pages.
+    #[cfg(target_os = "linux")]
+    let _ = range.advise(memmap2::Advice::HugePage);
+
+    let mut fill_query = FillQuery::default();
+    (fill_query.reserve_bytes, fill_query.limit_bytes) = (query.reserve_bytes, query.limit_bytes);
+    let style = ProgressStyle::with_template("  [{bar:48}] {bytes}").unwrap_or(ProgressStyle::default_bar());
+    let bar = ProgressBar::new(bytes).with_style(style.progress_chars("█░"));
+    let fill = membudget::host_fill_with_progress(&mut range, &fill_query, |filled_bytes| {
+        bar.set_position(filled_bytes);
+        if IS_INTERRUPTED.load(Ordering::Relaxed) {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
+    });
+    drop(range);
+    bar.finish_and_clear();
+    let fill = fill?;
+    if IS_INTERRUPTED.load(Ordering::Relaxed) {
+        say(&format!("Stopped at {}, which has been given back.", size(fill.filled_bytes)));
+        return Ok(INTERRUPTED);
+    }
+
+    let mut json = super::json(host);
+    json["measured_bytes"] = fill.filled_bytes.into();
+    json["stopped_by"] = fill.stopped_by.name().into();
+    json["warnings"] =
+        names(host.warnings.iter().chain(fill.warnings.iter().filter(|new| !host.warnings.contains(*new))));
+    output.set(json, show::host::measured(output.style, query, host, &fill));
+    Ok(0)
+}
+
+/// The most that could be had. Some limits are charged for the mapping, so the reserve must come off here.
+fn range_bytes(host: &HostInfo, reserve_bytes: u64) -> u64 {
+    let charges_mapping = |bound: &&Bound| {
+        matches!(
+            bound.kind,
+            Limit::Commit | Limit::RlimitAs | Limit::RlimitData | Limit::Job | Limit::JobProcess
+        )
+    };
+    let mappable = |bound: &Bound| {
+        let kept_bytes = (bound.headroom_bytes / 256 + OWN_BYTES).saturating_add(reserve_bytes);
+        bound.headroom_bytes.saturating_sub(kept_bytes)
+    };
+    host.bounds.iter().filter(charges_mapping).map(mappable).fold(host.optimistic_bytes, u64::min)
+}
+
+fn say(line: &str) {
+    let _ = writeln!(std::io::stderr(), "{line}");
+}

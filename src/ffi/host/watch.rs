@@ -1,0 +1,122 @@
+//! `mb_host_watch_*`.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::ptr::null_mut;
+use std::sync::Mutex;
+
+use super::{mb_host_info, mb_host_query, spare_for_replay};
+use crate::error::{Error, Result};
+use crate::ffi::guard::guard;
+use crate::ffi::sized::{self, Out};
+use crate::ffi::status::{mb_error, mb_status};
+use crate::ffi::strings;
+use crate::host::{HostQuery, HostWatch, figures};
+use crate::system::files::Files;
+
+/// `mb_host_headroom` with its files kept open, for those who poll.
+///
+/// Threads may share one: a read that finds it busy answers as `mb_host_headroom` does, and never waits.
+/// In a forked child it describes the child, so leave its descriptors open there. They are closed on exec.
+pub struct mb_host_watch {
+    watch: Mutex<HostWatch>,
+    query: HostQuery,
+}
+
+/// Opens a watch, which `mb_host_watch_close` must end. `query` may be NULL, and is copied.
+/// It fails where `mb_host_headroom` would.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mb_host_watch_open(
+    query: *const mb_host_query,
+    watch: *mut *mut mb_host_watch,
+    error: *mut mb_error,
+) -> mb_status {
+    // SAFETY: the header asks the caller for valid pointers.
+    unsafe {
+        guard(error, || {
+            let query = sized::read_or_default(query)?;
+            if watch.is_null() {
+                return Err(Error::invalid("watch is NULL"));
+            }
+            let root = strings::borrowed_path("root", query.root)?;
+            let _spare = spare_for_replay(root.is_some())?;
+            let copy =
+                || Ok::<_, Error>(HostQuery { root: root.map(owned).transpose()?, ..query.without_root() });
+            let opened = mb_host_watch { watch: Mutex::new(HostWatch::with(copy()?)?), query: copy()? };
+            watch.write_unaligned(on_heap(opened)?);
+            Ok(())
+        })
+    }
+}
+
+/// Gives what `mb_host_headroom` would give now. It opens and allocates nothing unless the cgroups have
+/// changed or the query has a `root`, and with no heap to be had it still answers.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mb_host_watch_read(
+    watch: *mut mb_host_watch,
+    out: *mut mb_host_info,
+    error: *mut mb_error,
+) -> mb_status {
+    // SAFETY: the header asks the caller for valid pointers.
+    unsafe {
+        guard(error, || {
+            let mb_host_watch { watch, query } = watch.as_ref().ok_or(Error::invalid("watch is NULL"))?;
+            let out = Out::new(out)?;
+            let _spare = spare_for_replay(query.root.is_some())?;
+            let info = match watch.try_lock() {
+                Ok(mut watch) => watch.figures(),
+                Err(_) => figures(&Files::new(query.root.as_deref())?, query),
+            };
+            info.map(|info| out.write(&info.into()))
+        })
+    }
+}
+
+/// Closes a watch that no thread is reading. NULL is allowed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mb_host_watch_close(watch: *mut mb_host_watch) {
+    // SAFETY: the header asks for null or an open watch, which `on_heap` laid out as a box.
+    unsafe {
+        guard(null_mut(), || {
+            // In a child that was forked during a read, its table may be half written.
+            if watch.as_ref().is_some_and(|watch| watch.watch.try_lock().is_ok()) {
+                drop(Box::from_raw(watch));
+            }
+            Ok(())
+        })
+    };
+}
+
+/// `mb_host_watch_open`, for `dlsym`.
+pub type mb_host_watch_open_fn = unsafe extern "C" fn(
+    query: *const mb_host_query,
+    watch: *mut *mut mb_host_watch,
+    error: *mut mb_error,
+) -> mb_status;
+/// `mb_host_watch_read`, for `dlsym`.
+pub type mb_host_watch_read_fn = unsafe extern "C" fn(
+    watch: *mut mb_host_watch,
+    out: *mut mb_host_info,
+    error: *mut mb_error,
+) -> mb_status;
+/// `mb_host_watch_close`, for `dlsym`.
+pub type mb_host_watch_close_fn = unsafe extern "C" fn(watch: *mut mb_host_watch);
+
+const _: mb_host_watch_open_fn = mb_host_watch_open;
+const _: mb_host_watch_read_fn = mb_host_watch_read;
+const _: mb_host_watch_close_fn = mb_host_watch_close;
+
+fn owned(path: &Path) -> Result<PathBuf> {
+    let mut copy = OsString::new();
+    copy.try_reserve_exact(path.as_os_str().len()).map_err(|_| Error::NO_MEMORY)?;
+    copy.push(path);
+    Ok(copy.into())
+}
+
+/// `Box::new` aborts when there is no memory.
+fn on_heap(watch: mb_host_watch) -> Result<*mut mb_host_watch> {
+    let mut one = Vec::new();
+    one.try_reserve_exact(1).map_err(|_| Error::NO_MEMORY)?;
+    one.push(watch);
+    Ok(Box::into_raw(one.into_boxed_slice()).cast())
+}

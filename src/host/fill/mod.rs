@@ -1,0 +1,124 @@
+//! Takes host memory by asking the kernel, where a reading could only predict.
+//!
+//! `pool` makes a range resident in small steps, and `gate` admits each step: on what a reading makes
+//! certain (`evidence`), or while the kernel leaves a `cushion` of pages that it would drop before killing.
+
+mod cushion;
+mod evidence;
+mod gate;
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "elsewhere.rs")]
+mod pages;
+mod pool;
+
+use std::ops::ControlFlow;
+
+use crate::error::{Error, Result};
+use crate::named::named_enum;
+use crate::system::files::Files;
+use crate::warning::Warnings;
+
+/// Addresses, on page boundaries.
+type Span = std::ops::Range<usize>;
+type Progress<'a> = &'a mut dyn FnMut(u64) -> ControlFlow<()>;
+
+/// How [`host_fill`] is to fill. The default takes all that it safely can.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct FillQuery {
+    /// Room that must be left afterwards.
+    pub reserve_bytes: u64,
+    /// As in [`HostQuery`](super::HostQuery). A fill finds a limit that the kernel enforces without it.
+    pub limit_bytes: u64,
+    /// Lock the filled pages into memory.
+    pub lock: bool,
+}
+
+named_enum! {
+    /// What ended a fill.
+    FillStop {
+        /// The whole range is filled.
+        Complete = 1, "complete";
+        /// A fresh reading shows no more room under some limit.
+        Limit = 2, "limit";
+        /// The kernel gave back no more memory, though no reading shows why.
+        NoProgress = 3, "no_progress";
+        /// Filled pages began to leave for swap or for their file.
+        PagedOut = 4, "paged_out";
+        /// No more could be locked, as a rule because of `RLIMIT_MEMLOCK`.
+        LockLimit = 5, "lock_limit";
+        /// The range's tmpfs, file or pool of huge pages has no more to give.
+        Backing = 6, "backing";
+        /// The progress callback asked to stop.
+        Callback = 7, "callback";
+    }
+}
+
+/// The answer of [`host_fill`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FillInfo {
+    /// How much of the range, from its front, is resident, and locked if that was asked for.
+    pub filled_bytes: u64,
+    /// What ended the fill.
+    pub stopped_by: FillStop,
+    /// Reasons to trust the answer less.
+    pub warnings: Warnings,
+}
+
+/// Makes `range` resident from its front, and stops before the kernel would kill or throttle anyone.
+///
+/// Stopping short is no error: use only the first `filled_bytes`. The contents are kept, and page cache is
+/// evicted as needed. It works in whole pages, so a lock also covers what shares the first and the last.
+///
+/// ```
+/// # #[cfg(any(target_os = "linux", windows))] {
+/// let mut pool = Vec::<u8>::with_capacity(16 << 20);
+/// let fill = membudget::host_fill(pool.spare_capacity_mut(), &Default::default())?;
+/// pool.resize(fill.filled_bytes as usize, 0);
+/// # }
+/// # Ok::<(), membudget::Error>(())
+/// ```
+pub fn host_fill<T>(range: &mut [T], query: &FillQuery) -> Result<FillInfo> {
+    host_fill_with_progress(range, query, |_| ControlFlow::Continue(()))
+}
+
+/// As [`host_fill`]. `progress` gets the bytes filled so far, every 8 MiB and while the fill waits, and can stop it.
+pub fn host_fill_with_progress<T>(
+    range: &mut [T],
+    query: &FillQuery,
+    mut progress: impl FnMut(u64) -> ControlFlow<()>,
+) -> Result<FillInfo> {
+    let (start, bytes) = (range.as_mut_ptr().expose_provenance(), size_of_val(range));
+    let page_bytes = pages::page_bytes();
+    let before = start % page_bytes;
+    let page_span = if bytes == 0 { 0 } else { (before + bytes).next_multiple_of(page_bytes) };
+    let within = |filled: u64| filled.saturating_sub(before as u64).min(bytes as u64);
+    let fill = fill_pages(start - before, page_span, query, &mut |filled| progress(within(filled)))?;
+    Ok(FillInfo { filled_bytes: within(fill.filled_bytes), ..fill })
+}
+
+/// Safe for any numbers: the range is checked, and its contents are never changed.
+pub(crate) fn fill_pages(
+    start: usize,
+    bytes: usize,
+    query: &FillQuery,
+    progress: Progress,
+) -> Result<FillInfo> {
+    let files = Files::new(None)?;
+    let page_bytes = pages::page_bytes();
+    let end =
+        start.checked_add(bytes).ok_or(Error::invalid("the range runs past the end of the address space"))?;
+    for (field, value) in [("address", start), ("bytes", bytes)] {
+        if !value.is_multiple_of(page_bytes) {
+            let message = "{} is not aligned to a page, which is {} bytes";
+            return Err(Error::invalid_with(message, [field.into(), page_bytes.into()]));
+        }
+    }
+    pages::check_writable(&files, start..end)?;
+    pool::fill(&files, start..end, query, progress)
+}
+
+fn unusable(what: &'static str, offset: usize) -> Error {
+    Error::invalid_with("the range is not {} at offset {}", [what.into(), offset.into()])
+}

@@ -1,0 +1,217 @@
+//! Makes the caller's range resident, as far as the gate admits.
+
+use super::gate::{Gate, STEP_PAGES};
+use super::pages::Pages;
+use super::{FillInfo, FillQuery, FillStop, Progress, Span};
+use crate::error::Result;
+use crate::system::files::Files;
+
+const PROGRESS_BYTES: usize = 8 << 20;
+/// How many pages one look at residency covers.
+const WINDOW_PAGES: usize = 4096;
+const SETTLING_ROUNDS: usize = 8;
+
+pub(super) fn fill(files: &Files, range: Span, query: &FillQuery, progress: Progress) -> Result<FillInfo> {
+    let pages = Pages::new();
+    let mut gate = Gate::new(files, pages, query, range.start)?;
+    // Under a hidden limit, the only way to leave room is to take it first and give it back last.
+    let must_prove = gate.must_prove(query.reserve_bytes, range.len() as u64);
+    let ballast =
+        must_prove.then(|| pages.scratch((query.reserve_bytes as usize).next_multiple_of(pages.bytes)));
+    let ballast = ballast.flatten();
+    if ballast.is_none() {
+        gate.reserve_by_reading(query.reserve_bytes, must_prove);
+    }
+    let empty = range.start..range.start;
+    let mut pool =
+        Pool { pages, gate, progress, filled: empty.clone(), ballast: empty, locks: query.lock, swept: 0 };
+
+    let mut stop = None;
+    if let Some(ballast) = &ballast {
+        stop = pool.take_ballast(ballast.span())?;
+    }
+    if stop.is_none() {
+        stop = pool.take_range(range.end)?;
+    }
+    let settled = if query.lock { pool.lock_filled() } else { pool.settle()? };
+    let filled_bytes = pool.filled.len() as u64;
+    let _ = (pool.progress)(filled_bytes);
+    let stopped_by = settled.or(stop).unwrap_or(FillStop::Complete);
+    Ok(FillInfo { filled_bytes, stopped_by, warnings: pool.gate.warnings() })
+}
+
+struct Pool<'a> {
+    pages: Pages,
+    gate: Gate<'a>,
+    progress: Progress<'a>,
+    filled: Span,
+    /// What has been taken of the reserve.
+    ballast: Span,
+    locks: bool,
+    /// How many windows the search for pages that have left has covered.
+    swept: usize,
+}
+
+impl Pool<'_> {
+    fn take_ballast(&mut self, ballast: Span) -> Result<Option<FillStop>> {
+        self.ballast = ballast.start..ballast.start;
+        while self.ballast.end < ballast.end {
+            match self.step(self.ballast.end..ballast.end)? {
+                Ok(end) => self.ballast.end = end,
+                Err(stop) => return Ok(Some(stop)),
+            }
+            if self.is_leaving() {
+                return Ok(Some(FillStop::PagedOut));
+            }
+        }
+        Ok(None)
+    }
+
+    fn take_range(&mut self, range_end: usize) -> Result<Option<FillStop>> {
+        while self.filled.end < range_end {
+            match self.step(self.filled.end..range_end)? {
+                Ok(end) => self.filled.end = end,
+                Err(stop) => return Ok(Some(stop)),
+            }
+            // Locking part of a huge page would split it.
+            if self.locks
+                && self.filled.end.is_multiple_of(self.huge_page_bytes())
+                && let Some(stop) = self.lock_filled()
+            {
+                return Ok(Some(stop));
+            }
+            if self.filled.end < range_end && self.is_leaving() {
+                return Ok(Some(FillStop::PagedOut));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Takes the front of `rest`, and gives the address that it reached.
+    fn step(&mut self, rest: Span) -> Result<Result<usize, FillStop>> {
+        // The first touch may bring a whole huge page, so it is a step of its own.
+        let may_be_huge = rest.start.is_multiple_of(self.huge_page_bytes());
+        let step_bytes = if may_be_huge { self.pages.bytes } else { STEP_PAGES * self.pages.bytes };
+        let span = rest.start..(rest.start + 1).next_multiple_of(step_bytes).min(rest.end);
+
+        let filled_bytes = self.filled.len() as u64;
+        let mut goes_on = || (self.progress)(filled_bytes).is_continue();
+        if span.start.is_multiple_of(PROGRESS_BYTES) && !goes_on() {
+            return Ok(Err(FillStop::Callback));
+        }
+        if let Some(stop) = self.gate.admit(span.start, span.len() as u64, &mut goes_on)? {
+            return Ok(Err(stop));
+        }
+        let block = span.start..rest.end.min(span.start + self.huge_page_bytes());
+        let was_missing = may_be_huge && !self.ends_resident(&block);
+        if self.pages.populate(span.clone()) {
+            if was_missing && self.ends_resident(&block) && self.pages.populate(block.clone()) {
+                self.gate.charge((block.end - span.end) as u64);
+                return Ok(Ok(block.end));
+            }
+            return Ok(Ok(span.end));
+        }
+        // The backing ran out somewhere in this step.
+        let first_page = span.start..span.start + self.pages.bytes;
+        Ok(if self.pages.populate(first_page.clone()) { Ok(first_page.end) } else { Err(FillStop::Backing) })
+    }
+
+    fn ends_resident(&self, span: &Span) -> bool {
+        let mut page = [0];
+        self.pages.residency(span.end - self.pages.bytes..span.end, &mut page) && page[0] & 1 != 0
+    }
+
+    /// Locks what is filled, and gives up the rest if it cannot.
+    fn lock_filled(&mut self) -> Option<FillStop> {
+        let mut locked = self.filled.start + self.gate.locked_bytes as usize;
+        let mut pages = (self.filled.end - locked) / self.pages.bytes;
+        while pages > 0 && locked < self.filled.end {
+            let end = (locked + pages * self.pages.bytes).min(self.filled.end);
+            if self.pages.lock(locked..end) {
+                locked = end;
+            } else {
+                pages /= 2;
+            }
+        }
+        self.gate.locked_bytes = (locked - self.filled.start) as u64;
+        (std::mem::replace(&mut self.filled.end, locked) > locked).then_some(FillStop::LockLimit)
+    }
+
+    /// With swap, the kernel can keep a cushion and let the pool go. One window a step keeps the search ahead.
+    fn is_leaving(&mut self) -> bool {
+        if !self.gate.has_swapped() {
+            return false;
+        }
+        self.swept += 1;
+        let window_bytes = WINDOW_PAGES * self.pages.bytes;
+        [&self.filled, &self.ballast].into_iter().any(|span| {
+            let start = span.start
+                + self.swept.checked_rem(span.len().div_ceil(window_bytes)).unwrap_or(0) * window_bytes;
+            self.missing(start..(start + window_bytes).min(span.end)).is_some()
+        })
+    }
+
+    /// Pages leave from the front, and only the front is reported. So as much of the end goes to swap in
+    /// their place, and they come back.
+    fn settle(&mut self) -> Result<Option<FillStop>> {
+        let reached = self.filled.end;
+        let mut ballast_bytes = self.missing(self.ballast.clone()).map_or(0, |missing| missing.bytes);
+        for round in 0..=SETTLING_ROUNDS {
+            let missing = self.missing(self.filled.clone());
+            if missing.is_none() && ballast_bytes == 0 {
+                break;
+            }
+            let Missing { first, bytes } = missing.unwrap_or(Missing { first: self.filled.end, bytes: 0 });
+            let cut_bytes = bytes + std::mem::take(&mut ballast_bytes) + self.gate.least_bytes() as usize;
+            let end = self.filled.end.saturating_sub(cut_bytes).max(self.filled.start);
+            let end = end - end % self.pages.bytes;
+            if round == SETTLING_ROUNDS {
+                self.filled.end = first;
+                break;
+            }
+            self.pages.page_out(end..self.filled.end);
+            self.filled.end = end;
+            self.bring_back(first..end)?;
+        }
+        Ok((self.filled.end < reached).then_some(FillStop::PagedOut))
+    }
+
+    fn bring_back(&mut self, mut rest: Span) -> Result<()> {
+        self.gate.forgive_swap();
+        while !rest.is_empty() {
+            let window_end = rest.end.min(rest.start + WINDOW_PAGES * self.pages.bytes);
+            rest.start = match self.missing(rest.start..window_end) {
+                Some(missing) => self.step(missing.first..rest.end)?.unwrap_or(rest.end),
+                None => window_end,
+            };
+        }
+        Ok(())
+    }
+
+    /// `None` if all is resident, or the system cannot say.
+    fn missing(&self, span: Span) -> Option<Missing> {
+        let (mut window, mut found) = ([0; WINDOW_PAGES], None);
+        for start in span.clone().step_by(WINDOW_PAGES * self.pages.bytes) {
+            let end = span.end.min(start + WINDOW_PAGES * self.pages.bytes);
+            if !self.pages.residency(start..end, &mut window) {
+                break;
+            }
+            for (address, _) in
+                (start..end).step_by(self.pages.bytes).zip(&window).filter(|(_, page)| *page & 1 == 0)
+            {
+                found.get_or_insert(Missing { first: address, bytes: 0 }).bytes += self.pages.bytes;
+            }
+        }
+        found
+    }
+
+    /// What one page of 8-byte entries maps.
+    fn huge_page_bytes(&self) -> usize {
+        self.pages.bytes * (self.pages.bytes / 8)
+    }
+}
+
+struct Missing {
+    first: usize,
+    bytes: usize,
+}

@@ -1,0 +1,63 @@
+//! The fill, the watch and the call in a C program. What happens at a limit is for tests/kernel.
+
+use std::io::Write;
+use std::process::Command;
+
+use crate::support::c::Stage;
+
+/// How a scene says that this system cannot play it.
+const CANNOT_PLAY: i32 = 77;
+
+fn play(stage: &Stage, program: &Command, scenes: &[&str]) {
+    for scene in scenes {
+        let mut command = stage.finding_libraries(Command::new(program.get_program()));
+        let output =
+            command.args(program.get_args()).arg(scene).env("SLURM_MEM_PER_NODE", "").output().unwrap();
+        assert_played(scene, output);
+    }
+}
+
+fn assert_played(scene: &str, output: std::process::Output) {
+    if output.status.code() == Some(CANNOT_PLAY) {
+        // Past the harness, which hides what a passing test prints.
+        let _ = writeln!(std::io::stderr(), "NOT RUN: this system cannot play the scene {scene}");
+    } else {
+        assert!(output.status.success() && output.stderr.is_empty(), "{scene}: {output:?}");
+    }
+}
+
+#[test]
+fn a_fill_keeps_contents_refuses_bad_ranges_and_does_without_newer_advice() {
+    let stage = Stage::new();
+    let scenes = [
+        "fills_and_keeps",
+        "no_populate",
+        "no_lazy_free",
+        "bad_ranges",
+        "file_too_short",
+        "stops_short",
+        "no_address_space",
+    ];
+    play(&stage, &stage.build("tests/c/host.c"), &scenes);
+}
+
+#[test]
+fn a_watch_opens_nothing_to_read_and_is_shared_by_threads_and_forks() {
+    let stage = Stage::new();
+    play(&stage, &stage.build("tests/c/host.c"), &["watches"]);
+}
+
+#[test]
+fn slurms_variables_are_safe_beside_setenv_and_follow_it_in_a_lone_thread() {
+    let stage = Stage::new();
+    for scene in ["beside_setenv", "after_setenv"] {
+        let mut program = stage.build("tests/c/host.c");
+        assert_played(scene, program.arg(scene).env("SLURM_MEM_PER_NODE", "300").output().unwrap());
+    }
+}
+
+#[test]
+fn a_sandbox_may_refuse_minor_files_but_not_a_limit() {
+    let stage = Stage::new();
+    play(&stage, &stage.build("tests/c/sandboxed.c"), &["refusing", "landlock"]);
+}
