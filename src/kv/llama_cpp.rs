@@ -52,42 +52,62 @@ impl Storage for Cells {
     }
 }
 
+/// How a context divides its cells among its sequences.
+#[derive(Clone, Copy)]
+pub(super) struct Streams {
+    pub count: u128,
+    /// In each stream.
+    pub cells: u128,
+    pub sequences: u128,
+    pub ubatch_tokens: u128,
+}
+
+impl Streams {
+    /// `context_tokens` is for all the sequences together, as llama.cpp's `n_ctx` is.
+    pub fn new(query: &KvQuery, context_tokens: u128, sequences: u128, unified: bool) -> Self {
+        let count = if unified { 1 } else { sequences.max(1) };
+        let cells = (context_tokens / count).next_multiple_of(PADDING_CELLS);
+        let ubatch_tokens = or_default(query.batch_tokens, 512).min(context_tokens);
+        Self { count, cells, sequences, ubatch_tokens }
+    }
+
+    /// A stream's cells in a layer with a window or chunk of this size.
+    pub fn window_cells(self, size: u32) -> u128 {
+        let held = u128::from(size) * (self.sequences / self.count) + self.ubatch_tokens;
+        self.cells.min(held).next_multiple_of(PADDING_CELLS)
+    }
+
+    /// The cache, if each sequence's state is held `states` times.
+    pub fn bytes(self, shapes: &Shapes, states: u128) -> u128 {
+        shapes.bytes(|reach| match reach {
+            Reach::All => self.cells.saturating_mul(self.count),
+            Reach::Window(size) | Reach::Chunk(size) => self.window_cells(size).saturating_mul(self.count),
+            Reach::State => self.sequences * states,
+        })
+    }
+}
+
 pub(super) struct LlamaCpp<'a> {
+    query: &'a KvQuery<'a>,
     shapes: &'a Shapes,
-    ubatch_tokens: u128,
-    unified: bool,
-    /// A sequence's state, and one for each draft token to go back to.
-    states: u128,
 }
 
 impl<'a> LlamaCpp<'a> {
-    pub fn new(query: &KvQuery, shapes: &'a Shapes) -> Self {
-        Self {
-            shapes,
-            ubatch_tokens: or_default(query.batch_tokens, 512),
-            unified: query.kv_unified,
-            states: 1 + u128::from(query.speculative_tokens),
-        }
+    pub fn new(query: &'a KvQuery<'a>, shapes: &'a Shapes) -> Self {
+        Self { query, shapes }
     }
 }
 
 impl Allocator for LlamaCpp<'_> {
     fn needed_bytes(&self, tokens: u64, sequences: u64) -> u128 {
-        let (tokens, sequences) = (u128::from(tokens), u128::from(sequences));
-        let (streams, sharing) = if self.unified { (1, sequences) } else { (sequences, 1) };
-        let cells = (tokens * sharing).next_multiple_of(PADDING_CELLS);
-        let ubatch = self.ubatch_tokens.min(tokens * sequences);
-        self.shapes.bytes(|reach| match reach {
-            Reach::All => cells.saturating_mul(streams),
-            Reach::Window(size) | Reach::Chunk(size) => {
-                cells.min(u128::from(size) * sharing + ubatch).next_multiple_of(PADDING_CELLS) * streams
-            }
-            Reach::State => sequences * self.states,
-        })
+        let context_tokens = u128::from(tokens) * u128::from(sequences);
+        let streams = Streams::new(self.query, context_tokens, sequences.into(), self.query.kv_unified);
+        // A sequence's state, and one for each draft token to go back to.
+        streams.bytes(self.shapes, 1 + u128::from(self.query.speculative_tokens))
     }
 
     fn pool(&self, kv_bytes: u128, _: u64, sequences: u64) -> Option<Pool> {
-        self.shapes.even_pool(kv_bytes, PADDING_CELLS).filter(|_| self.unified || sequences == 1)
+        self.shapes.even_pool(kv_bytes, PADDING_CELLS).filter(|_| self.query.kv_unified || sequences == 1)
     }
 }
 

@@ -1,1 +1,3 @@
 //! The llama-server engine.
+
+mod rules;

@@ -1,0 +1,223 @@
+//! The estimate of what one micro-batch's graph takes.
+//!
+//! ggml places a graph's tensors by best fit, so their high-water mark depends on holes that only the graph
+//! itself would show. This is an envelope over libllama's plans, which tests/llama-server holds it to.
+
+use super::context::TOO_MANY_BYTES;
+use crate::error::{Error, Result};
+use crate::kv::lists::Runs;
+use crate::kv::llama_cpp::Streams;
+use crate::kv::storage::State;
+use crate::kv::{ElementType, Inventory, KvQuery, LayerKind, LayerRun};
+
+const F32_BYTES: u128 = 4;
+const F16_BYTES: u128 = 2;
+/// The BLAS back end takes a product of this many rows or more.
+const LEAST_BLAS_TOKENS: u128 = 32;
+
+/// What sizes a graph. Widths are in elements for one token, in the widest layer.
+#[derive(Default)]
+pub(super) struct Widths {
+    pub vocabulary: u128,
+    pub layers: u128,
+    hidden: u128,
+    heads: u128,
+    queries: u128,
+    keys: u128,
+    values: u128,
+    /// What is kept for the whole graph if each layer has an embedding of its own.
+    layer_embeddings: u128,
+    ffn: u128,
+    experts_used: u128,
+    expert: u128,
+    conv_channels: u128,
+    /// One slot's recurrent state, with the copies that a layer makes of it.
+    slot_states: u128,
+    /// The widest window, if some layers have a cache and a mask of their own.
+    window_tokens: Option<u32>,
+    has_latent: bool,
+    flash_attention: bool,
+    full_window: bool,
+    types: [ElementType; 2],
+}
+
+impl Widths {
+    pub fn new(query: &KvQuery, inventory: &Inventory, runs: Runs, rollback_tokens: u128) -> Result<Self> {
+        let mut widths = Self {
+            vocabulary: inventory.vocabulary_size.into(),
+            hidden: inventory.hidden_size.into(),
+            heads: inventory.heads.into(),
+            queries: u128::from(inventory.heads) * u128::from(inventory.head_size),
+            ffn: inventory.ffn_size.into(),
+            experts_used: inventory.experts_used.into(),
+            expert: inventory.expert_size.into(),
+            flash_attention: !query.no_flash_attention,
+            full_window: query.full_window,
+            types: [query.k_type, query.v_type],
+            ..Self::default()
+        };
+        for run in runs.iter() {
+            let run = run?;
+            widths.layers += u128::from(run.layers);
+            widths.add_attention(&run)?;
+            if run.has_state() {
+                let state = State::of(&run, query)?;
+                widths.conv_channels = widths.conv_channels.max(state.conv_channels);
+                let copies = state.elements.min(TOO_MANY_BYTES) * 2 * (1 + rollback_tokens);
+                widths.slot_states = widths.slot_states.max(copies);
+            }
+        }
+        widths.layer_embeddings = u128::from(inventory.layer_embedding_size) * widths.layers;
+        // Where a model does not state the width, it is the original transformer's.
+        if widths.ffn == 0 && widths.expert == 0 && widths.keys != 0 {
+            widths.ffn = 4 * widths.hidden;
+        }
+        Ok(widths)
+    }
+
+    fn add_attention(&mut self, run: &LayerRun) -> Result<()> {
+        let (kv_heads, k_size, v_size) = match run.kind {
+            LayerKind::Latent if !run.full_in_llama_cpp => {
+                self.has_latent = true;
+                (1, u64::from(run.latent_size) + u64::from(run.rope_size), run.latent_size.into())
+            }
+            LayerKind::State | LayerKind::None => return Ok(()),
+            _ => (u128::from(run.kv_heads), run.k_head_size.into(), run.v_head_size.into()),
+        };
+        for (element, size) in self.types.into_iter().zip([k_size, v_size]) {
+            if self.flash_attention && element.row_bytes(size.into()).is_err() {
+                let values = [element.name().into(), size.into()];
+                return Err(Error::invalid_with(
+                    "llama-server has no {} cache for heads of {} elements",
+                    values,
+                ));
+            }
+        }
+        self.queries = self.queries.max(self.heads * u128::from(k_size));
+        self.keys = self.keys.max(kv_heads * u128::from(k_size));
+        self.values = self.values.max(kv_heads * u128::from(v_size));
+        if run.window_tokens != 0 && !run.full_in_llama_cpp {
+            self.window_tokens = self.window_tokens.max(Some(run.window_tokens));
+        }
+        Ok(())
+    }
+
+    pub fn are_known(&self) -> bool {
+        self.hidden != 0 && self.vocabulary != 0 && (self.heads != 0 || self.keys == 0)
+    }
+
+    /// The compute buffer that libllama reserves. It has room for the logits of every token.
+    pub fn reserved_bytes(&self, streams: Streams) -> u128 {
+        let (layer, masks, peak) = (self.layer(streams), self.mask_cells(streams), self.peak(streams));
+        // The logits go above the last hidden state, which lies in whichever hole fitted it best: among
+        // a layer's tensors, or just above the masks. The layers' own embeddings can push it to the top.
+        let below_logits =
+            if self.layer_embeddings == 0 { layer.max(masks) + layer.min(masks) / 2 } else { peak };
+        batch_bytes(streams, peak.max(self.vocabulary + below_logits.min(peak)))
+    }
+
+    /// The part of that buffer that the server writes, as it asks for the logits of only a few tokens.
+    pub fn touched_bytes(&self, streams: Streams, outputs: u128) -> u128 {
+        batch_bytes(streams, self.peak(streams)) + F32_BYTES * self.vocabulary * outputs
+    }
+
+    /// The host's buffer beside a GPU, where the masks and the embeddings are made.
+    pub fn input_bytes(&self, streams: Streams) -> u128 {
+        batch_bytes(streams, self.mask_cells(streams) + self.layer(streams))
+    }
+
+    /// What CUDA takes from a pool of its own: the operands of a product in another type.
+    pub fn gpu_scratch_bytes(&self, streams: Streams) -> u128 {
+        let converts_cache = self.flash_attention && self.types != [ElementType::F16; 2];
+        let cache =
+            if converts_cache { (self.keys + self.values) * streams.cells * streams.count } else { 0 };
+        F16_BYTES * (cache + self.largest_matrix()) + self.converted_bytes(streams)
+    }
+
+    /// The CPU's work buffers. A build with BLAS turns each matrix that it multiplies into f32.
+    pub fn cpu_scratch_bytes(&self, streams: Streams, outputs: u128) -> u128 {
+        let output_matrix = if outputs >= LEAST_BLAS_TOKENS { self.vocabulary * self.hidden } else { 0 };
+        F32_BYTES * self.largest_matrix().max(output_matrix) + self.converted_bytes(streams)
+    }
+
+    fn largest_matrix(&self) -> u128 {
+        self.hidden * self.widest_product()
+    }
+
+    /// Gated attention and fused projections double a matrix's rows.
+    fn widest_product(&self) -> u128 {
+        self.ffn.max(self.expert).max(self.conv_channels).max(2 * self.queries)
+    }
+
+    /// The widest input of a product, in f16.
+    fn converted_bytes(&self, streams: Streams) -> u128 {
+        let experts = self.experts_used * self.expert.max(self.hidden);
+        batch_bytes(streams, self.widest_product().max(experts).max(self.scores(streams))) / 2
+    }
+
+    /// The high-water mark before the logits.
+    fn peak(&self, streams: Streams) -> u128 {
+        // Flash attention casts each mask to f16.
+        let cells = self.mask_cells(streams);
+        let masks = if self.flash_attention { cells + cells / 2 } else { cells };
+        let layer = self.layer(streams);
+        let attention =
+            self.stream() + self.projections() + self.scores(streams) + self.cache_copies(streams);
+        let holes = layer * 2 / 5;
+        masks + layer.max(attention) + holes
+    }
+
+    /// A layer's tensors, without those that grow with the context.
+    fn layer(&self, streams: Streams) -> u128 {
+        let experts = self.experts_used * (3 * self.expert + self.hidden);
+        let states =
+            3 * self.conv_channels + (self.slot_states * streams.sequences).div_ceil(batch_tokens(streams));
+        self.stream() + self.projections().max(3 * self.ffn).max(experts).max(states)
+    }
+
+    /// The input, the residual stream and its norm.
+    fn stream(&self) -> u128 {
+        4 * self.hidden + 3 * self.layer_embeddings
+    }
+
+    fn projections(&self) -> u128 {
+        3 * self.queries + 2 * self.keys
+    }
+
+    fn scores(&self, streams: Streams) -> u128 {
+        if self.flash_attention { 0 } else { self.heads * streams.cells }
+    }
+
+    /// Copies of a layer's whole cache, as a token's share in f32 elements.
+    fn cache_copies(&self, streams: Streams) -> u128 {
+        let [k_is_f32, v_is_f32] = self.types.map(|element| u128::from(element == ElementType::F32));
+        let v_is_f32 = if self.has_latent { k_is_f32 } else { v_is_f32 };
+        let cell_bytes = if self.flash_attention {
+            F16_BYTES * (k_is_f32 * self.keys + v_is_f32 * self.values)
+        } else if self.has_latent {
+            // V is a part of K, so it is transposed for each batch.
+            F16_BYTES * (1 + v_is_f32) * self.values
+        } else {
+            0
+        };
+        (cell_bytes * streams.cells * streams.count).div_ceil(F32_BYTES * batch_tokens(streams))
+    }
+
+    fn mask_cells(&self, streams: Streams) -> u128 {
+        let window_cells = match self.window_tokens {
+            None => 0,
+            Some(_) if self.full_window => streams.cells,
+            Some(size) => streams.window_cells(size),
+        };
+        if self.keys == 0 { 0 } else { streams.cells + window_cells }
+    }
+}
+
+/// libllama reserves for the same number of tokens from each slot.
+fn batch_tokens(streams: Streams) -> u128 {
+    streams.ubatch_tokens.max(1).next_multiple_of(streams.sequences)
+}
+
+fn batch_bytes(streams: Streams, elements: u128) -> u128 {
+    F32_BYTES * batch_tokens(streams) * elements.min(TOO_MANY_BYTES)
+}

@@ -1,0 +1,320 @@
+//! Where each cost falls, the host's share, the flags and the refusals.
+
+use membudget::{
+    Draft, ElementType, Engine, Inventory, KvPlan, KvQuery, LayerKind, LayerRun, Setting, Warning, kv_budget,
+};
+
+use crate::support::{GIB, MIB, build, full};
+
+/// Llama 3.1 8B's cache: 128 KiB a token.
+fn dense() -> [LayerRun; 1] {
+    [full(32, 8, 128)]
+}
+
+/// 32 KiB a token, and a state of 50.25 MiB.
+fn hybrid() -> [LayerRun; 2] {
+    let mut state = full(24, 16, 128);
+    (state.kind, state.state_heads, state.conv_kernel) = (LayerKind::State, 32, 4);
+    [state, full(8, 4, 256)]
+}
+
+const STATE_BYTES: u64 = 201 * MIB / 4;
+
+/// 16 GiB: 1 for each of the embedding and the output, and 14 in the layers.
+fn inventory() -> Inventory {
+    build!(Inventory {
+        embedding_bytes: GIB,
+        output_bytes: GIB,
+        layer_bytes: 14 * GIB,
+        context_tokens: 131_072,
+        hidden_size: 4096,
+        vocabulary_size: 131_072,
+        heads: 32,
+        ffn_size: 14_336
+    })
+}
+
+/// 8,192 tokens on a 24 GiB GPU, and then the change.
+fn query<'a>(runs: &'a [LayerRun], change: impl Fn(&mut KvQuery<'a>)) -> KvQuery<'a> {
+    let mut query = build!(KvQuery {
+        engine: Some(Engine::LlamaServer),
+        free_bytes: 24 * GIB,
+        runs: runs,
+        model: inventory(),
+        sequence_tokens: 8192
+    });
+    change(&mut query);
+    query
+}
+
+fn plan<'a>(runs: &'a [LayerRun], change: impl Fn(&mut KvQuery<'a>)) -> KvPlan {
+    kv_budget(&query(runs, change)).unwrap()
+}
+
+#[test]
+fn a_gpu_holds_all_but_the_embedding_and_a_copy_of_a_tied_one() {
+    let weights = |on_cpu, unified_memory, tied_output_bytes| {
+        let plan = plan(&dense(), |query| {
+            (query.on_cpu, query.unified_memory) = (on_cpu, unified_memory);
+            query.model.output_bytes = 0;
+            (query.model.embedding_bytes, query.model.tied_output_bytes) =
+                (tied_output_bytes, tied_output_bytes);
+        });
+        plan.weights_bytes - 14 * GIB
+    };
+    assert_eq!(plan(&dense(), |_| ()).weights_bytes, 15 * GIB);
+    assert_eq!(weights(false, false, GIB), GIB);
+    assert_eq!(weights(false, true, GIB), 2 * GIB);
+    assert_eq!(weights(true, false, GIB), GIB);
+    assert_eq!(weights(true, false, GIB / 2), GIB, "the CPU repacks a quantised output");
+}
+
+#[test]
+fn only_a_hybrid_loads_prediction_layers_that_it_does_not_use() {
+    let weights = |runs| plan(runs, |query| query.model.prediction_bytes = GIB).weights_bytes;
+    let (dense, hybrid) = (dense(), hybrid());
+    assert_eq!([weights(&dense), weights(&hybrid)], [15 * GIB, 16 * GIB]);
+}
+
+#[test]
+fn a_projector_is_counted_and_its_work_is_named() {
+    let plan = plan(&dense(), |query| query.model.projector_bytes = GIB);
+    assert_eq!(plan.weights_bytes, 16 * GIB);
+    assert!(plan.warnings.contains(Warning::ProjectorUncounted));
+}
+
+#[test]
+fn a_given_cost_replaces_the_engines_even_when_it_is_zero() {
+    let own = plan(&dense(), |_| ());
+    assert_eq!(own.reserve_bytes, GIB);
+    assert!(own.runtime_bytes > 550 * MIB && own.warnings.contains(Warning::ActivationsEstimated));
+
+    let given = plan(&dense(), |query| {
+        query.given = &[Setting::Weights, Setting::Activations, Setting::Runtime, Setting::Reserve];
+    });
+    assert_eq!(given.kv_bytes, 24 * GIB);
+    assert!(!given.warnings.contains(Warning::ActivationsEstimated));
+}
+
+#[test]
+fn unknown_widths_are_named() {
+    assert!(!plan(&dense(), |_| ()).warnings.contains(Warning::ActivationsUncounted));
+    assert!(
+        plan(&dense(), |query| query.model.vocabulary_size = 0)
+            .warnings
+            .contains(Warning::ActivationsUncounted)
+    );
+}
+
+#[test]
+fn four_slots_share_one_pool_unless_their_number_is_given() {
+    let cache = |sequences| {
+        let plan = plan(&hybrid(), |query| query.sequences = sequences);
+        (plan.sequences.unwrap(), plan.tokens.unwrap(), plan.needed_bytes.unwrap())
+    };
+    assert_eq!(cache(0), (4, 8192, 256 * MIB + 4 * STATE_BYTES));
+    assert_eq!(cache(1), (1, 8192, 256 * MIB + STATE_BYTES));
+    assert_eq!(cache(4), (4, 32_768, GIB + 4 * STATE_BYTES));
+}
+
+#[test]
+fn the_maxima_allow_for_a_compute_buffer_that_grows() {
+    let runs = dense();
+    let at = |tokens, sequences| {
+        plan(&runs, |query| {
+            (query.no_flash_attention, query.sequence_tokens, query.sequences) = (true, tokens, sequences);
+        })
+    };
+    let short = at(1024, 0);
+    let (longest, most) = (short.max_sequence_tokens.unwrap(), short.max_sequences.unwrap());
+    assert!(longest < short.kv_bytes / (128 << 10) * 3 / 4);
+    assert!(at(longest, 0).fits && !at(longest + 1, 0).fits);
+    assert!(at(1024, most).fits && !at(1024, most + 1).fits);
+    assert_eq!(at(0, 0).sequence_tokens, Some(longest));
+}
+
+#[test]
+fn the_maxima_stop_at_what_llama_cpp_takes() {
+    let plan = plan(&dense(), |query| (query.free_bytes, query.sequence_tokens) = (1 << 60, 0));
+    assert_eq!(plan.sequence_tokens, Some(131_072));
+    assert_eq!((plan.max_sequence_tokens, plan.max_sequences), (Some(i32::MAX as u64), Some(256)));
+}
+
+#[test]
+fn mtp_holds_a_state_for_each_draft_token_and_n_grams_one_copy() {
+    let (runs, prediction) = (hybrid(), [full(1, 4, 256)]);
+    let mtp = |tokens| {
+        plan(&runs, |query| {
+            (query.sequences, query.speculative_tokens) = (1, tokens);
+            (query.draft, query.draft_runs) = (Some(Draft::Mtp), &prediction);
+        })
+    };
+    assert_eq!(mtp(3).needed_bytes, Some((256 + 32) * MIB + 4 * STATE_BYTES));
+    assert!(mtp(0).engine_flags.as_str().ends_with("--spec-type draft-mtp --spec-draft-n-max 16"));
+
+    let n_grams = plan(&runs, |query| (query.sequences, query.speculative_tokens) = (1, 7));
+    assert_eq!(n_grams.needed_bytes, Some(256 * MIB + 2 * STATE_BYTES));
+}
+
+#[test]
+fn a_draft_model_has_its_own_weights_compute_buffer_and_f16_cache() {
+    let runs = dense();
+    let alone = plan(&runs, |query| query.k_type = ElementType::Q8_0);
+    let drafted = plan(&runs, |query| {
+        (query.k_type, query.draft) = (ElementType::Q8_0, Some(Draft::Model));
+        (query.draft_runs, query.draft_model) = (&runs, inventory());
+    });
+    assert_eq!(drafted.weights_bytes, 2 * alone.weights_bytes);
+    assert_eq!(drafted.activations_bytes, 2 * alone.activations_bytes);
+    assert_eq!(drafted.needed_bytes, alone.needed_bytes.map(|bytes| bytes + GIB));
+}
+
+#[test]
+fn the_largest_safe_prompt_cache_fits_the_host_and_one_more_mib_does_not() {
+    for runs in [&dense()[..], &hybrid()] {
+        for on_cpu in [false, true] {
+            let with = |checkpoints, cache_bytes| {
+                plan(runs, |query| {
+                    (query.on_cpu, query.host_free_bytes) = (on_cpu, if on_cpu { 0 } else { 8 * GIB });
+                    (query.checkpoints, query.prompt_cache_bytes) = (checkpoints, cache_bytes);
+                })
+            };
+            let chosen = with(0, 0);
+            let (checkpoints, safe) =
+                (chosen.checkpoints.unwrap() as u32, chosen.max_prompt_cache_bytes.unwrap());
+            assert!(chosen.fits && chosen.warnings.contains(Warning::EngineDefaultsUnsafe));
+            assert!(chosen.prompt_cache_bytes == Some(safe) && safe > GIB);
+            assert!(chosen.host_bytes.unwrap() <= if on_cpu { 24 * GIB } else { 8 * GIB });
+
+            assert_eq!(with(checkpoints, safe).host_bytes, chosen.host_bytes);
+            let over = with(checkpoints, safe + MIB);
+            assert!(with(checkpoints, safe).fits && !over.fits);
+            assert_eq!(over.warnings.contains(Warning::HostMemoryShort), !on_cpu);
+        }
+    }
+}
+
+#[test]
+fn a_prompt_cache_overshoots_by_a_slot_and_keeps_one_whatever_its_limit() {
+    let host = |cache_bytes| {
+        let plan = plan(&dense(), |query| {
+            (query.prompt_cache_bytes, query.given) = (cache_bytes, &[Setting::PromptCache])
+        });
+        plan.host_bytes.unwrap()
+    };
+    // A slot of 8,192 tokens is 1 GiB, and a fifth is added for holes in the heap.
+    assert_eq!(host(4 * GIB) - host(0), 6 * GIB);
+    assert_eq!(host(MIB) - host(0), 2 * GIB * 6 / 5);
+}
+
+#[test]
+fn a_checkpoint_copies_the_windows_and_states_of_each_slot() {
+    let mut windowed = [full(24, 8, 128), full(8, 8, 128)];
+    (windowed[0].kind, windowed[0].window_tokens) = (LayerKind::Window, 1024);
+    let five = |runs, full_window| {
+        let host = |checkpoints| {
+            let plan = plan(runs, |query| {
+                (query.checkpoints, query.full_window) = (checkpoints, full_window);
+                query.given = &[Setting::PromptCache, Setting::Checkpoints];
+            });
+            plan.host_bytes.unwrap()
+        };
+        host(5) - host(0)
+    };
+    let (dense, hybrid) = (dense(), hybrid());
+    assert_eq!(five(&hybrid, false), 4 * 6 * STATE_BYTES);
+    // One slot can fill the windows of all four, and a micro-batch.
+    assert_eq!(five(&windowed, false), 4 * 6 * (4 * 1024 + 512) * 24 * 4096);
+    assert_eq!([five(&windowed, true), five(&dense, false)], [0, 0]);
+}
+
+#[test]
+fn a_large_host_keeps_the_defaults_and_an_unknown_one_is_named() {
+    let large = plan(&hybrid(), |query| query.host_free_bytes = 100 * GIB);
+    let unknown = plan(&hybrid(), |_| ());
+    for plan in [&large, &unknown] {
+        assert_eq!((plan.prompt_cache_bytes, plan.checkpoints), (Some(8 * GIB), Some(32)));
+        assert!(!plan.warnings.contains(Warning::EngineDefaultsUnsafe));
+    }
+    assert!(large.max_prompt_cache_bytes.unwrap() > 64 * GIB && unknown.max_prompt_cache_bytes.is_none());
+    assert!(unknown.warnings.contains(Warning::HostMemoryUnknown));
+    assert!(!large.warnings.contains(Warning::HostMemoryUnknown));
+}
+
+#[test]
+fn memory_that_the_host_shares_is_promised_once() {
+    for (on_cpu, unified_memory) in [(true, false), (false, true)] {
+        let plan = plan(&hybrid(), |query| (query.on_cpu, query.unified_memory) = (on_cpu, unified_memory));
+        let costs = plan.weights_bytes + plan.activations_bytes + plan.runtime_bytes + plan.other_bytes;
+        assert!(plan.other_bytes > plan.prompt_cache_bytes.unwrap());
+        assert_eq!(costs + plan.reserve_bytes + plan.kv_bytes, 24 * GIB);
+        assert_eq!(plan.host_bytes, plan.needed_bytes.map(|cache| costs + cache));
+        assert!(plan.fits && plan.needed_bytes <= Some(plan.kv_bytes));
+    }
+}
+
+#[test]
+fn the_flags_state_all_that_takes_memory() {
+    assert_eq!(
+        plan(&dense(), |_| ()).engine_flags.as_str(),
+        "--ctx-size 8192 --parallel 4 --kv-unified --ubatch-size 512 --cache-type-k f16 --cache-type-v f16 \
+         --flash-attn on --gpu-layers all --split-mode none --fit off --cache-ram 8192 --ctx-checkpoints 32"
+    );
+    let plan = plan(&dense(), |query| {
+        (query.on_cpu, query.sequences, query.batch_tokens, query.k_type) =
+            (true, 2, 4096, ElementType::Q8_0);
+        (query.no_flash_attention, query.full_window, query.model.projector_bytes) = (true, true, MIB);
+        (query.prompt_cache_bytes, query.checkpoints, query.speculative_tokens) = (GIB + 5, 3, 8);
+    });
+    assert_eq!(
+        plan.engine_flags.as_str(),
+        "--ctx-size 16384 --parallel 2 --batch-size 4096 --ubatch-size 4096 --cache-type-k q8_0 --cache-type-v f16 \
+         --flash-attn off --swa-full --device none --no-mmproj-offload --fit off --cache-ram 1024 \
+         --ctx-checkpoints 3 --spec-type ngram-map-k --spec-ngram-map-k-size-m 8"
+    );
+}
+
+#[test]
+fn what_llama_server_cannot_do_is_refused_by_name() {
+    let (runs, odd_heads) = (dense(), [full(32, 8, 80)]);
+    let refusals = [
+        (query(&runs, |query| query.k_type = ElementType::Fp8), "llama-server has no fp8 cache"),
+        (query(&runs, |query| query.v_type = ElementType::Nvfp4), "llama-server has no nvfp4 cache"),
+        (query(&odd_heads, |query| query.k_type = ElementType::Q8_0), "no q8_0 cache for heads of 80"),
+        (
+            query(&runs, |query| (query.v_type, query.no_flash_attention) = (ElementType::Q8_0, true)),
+            "no quantised v_type without flash attention",
+        ),
+        (query(&runs, |query| query.block_tokens = 16), "llama-server has no block_tokens"),
+        (query(&runs, |query| query.tensor_parallel = 2), "without tensor_parallel"),
+        (query(&runs, |query| query.layer_end = 20), "partial offload, use its own --fit"),
+        (query(&runs, |query| query.sequences = 257), "at most 256 slots, not 257"),
+        (query(&runs, |query| query.sequence_tokens = 1 << 31), "not 1 x 2147483648"),
+        (query(&runs, |query| (query.draft, query.draft_runs) = (Some(Draft::Mtp), &runs)), "no mtp draft"),
+        (query(&runs, |query| (query.on_cpu, query.host_free_bytes) = (true, GIB)), "host_free_bytes"),
+    ];
+    for (query, words) in refusals {
+        let message = kv_budget(&query).unwrap_err().to_string();
+        assert!(message.contains(words), "{message}");
+    }
+}
+
+#[test]
+fn the_largest_figures_give_an_error_and_not_a_wrapped_sum() {
+    let mut runs = [full(u32::MAX, u32::MAX, 1 << 20), full(u32::MAX, 1, 1 << 20)];
+    (runs[1].kind, runs[1].state_heads, runs[1].conv_kernel) = (LayerKind::State, 1 << 20, 4);
+    let most = i32::MAX as u32;
+    for (on_cpu, no_flash_attention) in [(false, false), (false, true), (true, true)] {
+        let query = query(&runs, |query| {
+            let model = &mut query.model;
+            (model.hidden_size, model.vocabulary_size, model.heads) = (u32::MAX, u32::MAX, u32::MAX);
+            (model.head_size, model.layer_embedding_size) = (u32::MAX, u32::MAX);
+            (model.ffn_size, model.experts_used, model.expert_size) = (u32::MAX, u32::MAX, u32::MAX);
+            (query.batch_tokens, query.speculative_tokens, query.checkpoints) = (most, most, most);
+            (query.on_cpu, query.no_flash_attention, query.sequence_tokens) =
+                (on_cpu, no_flash_attention, most.into());
+            (query.draft, query.draft_runs, query.prompt_cache_bytes) = (Some(Draft::Mtp), &runs, u64::MAX);
+        });
+        assert!(kv_budget(&query).unwrap_err().to_string().contains("overflows"));
+    }
+}
