@@ -21,8 +21,8 @@
 //           bit is in `known`. Expect statuses, warnings, sources, limits, layer kinds, element
 //           types and flags that are not yet here. Pass a layer run on whole, whatever it holds.
 //
-// Memory    The caller owns everything. There is no init call, nothing to free, and no pointer is
-//           kept. Paths are bytes on Unix and UTF-8 on Windows; other strings are UTF-8.
+// Memory    The caller owns everything. There is no init call, and no pointer is kept. A watch is the
+//           one thing to close. Paths are bytes on Unix and UTF-8 on Windows; other strings are UTF-8.
 //
 // Threads   Every call is thread-safe and reads afresh. None prints, aborts, unwinds, starts a
 //           thread, installs a handler or keeps a descriptor. A GPU driver may, a watch holds its files

@@ -74,7 +74,8 @@ impl Warning {
                  filesystem, or pass the limit that you know."
             }
             Self::LimitMayBeHidden => {
-                "No limit is visible, but one may be set outside this container: if you know of one, pass it."
+                "No limit is visible, but one may be set outside this container: pass it if you know it. \
+                 A limit on the host's memory can be found with `membudget host --measure` or a fill."
             }
             Self::ParentUsageHidden => {
                 "A parent cgroup outside this container sets a limit, and what its other children use \

@@ -20,7 +20,6 @@ fn json_keys_are_the_c_field_names() {
         let fields = fields(name)
             .into_iter()
             .filter(|field| !["struct_size", "known"].contains(field) && !field.starts_with("padding"));
-        let keys = &keys | &extra.iter().copied().collect();
         assert_eq!(keys, fields.chain(extra.iter().copied()).collect());
     }
 }
