@@ -103,6 +103,26 @@ impl LayerRun {
         self.kind == LayerKind::State || self.state_width != 0
     }
 
+    /// This attention, with the state of the run `state` in the same layer.
+    #[must_use]
+    pub(crate) fn with_state(self, state: &Self) -> Self {
+        let (state_width, state_size, state_groups) = match state.state_width {
+            0 => (state.state_heads.saturating_mul(state.v_head_size), state.k_head_size, state.kv_heads),
+            width => (width, state.state_size, state.state_groups),
+        };
+        let Self { conv_kernel, conv_type, state_type, extra_bytes_per_sequence, .. } = *state;
+        Self {
+            state_width,
+            state_size,
+            state_groups,
+            conv_kernel,
+            conv_type,
+            state_type,
+            extra_bytes_per_sequence,
+            ..self
+        }
+    }
+
     /// Whether an indexer, its own or another's, chooses the tokens that the layer attends to.
     pub(crate) fn is_sparse(&self) -> bool {
         self.indexer_size != 0 || self.shares_indexer

@@ -1,41 +1,72 @@
-//! What a config's or a GGUF's keys say of a model.
+//! What a file's keys say of a model, and the rules that hold for every format.
 
 use crate::error::{Error, Result};
-use crate::kv::{Inventory, LayerRun};
+use crate::kv::{Inventory, LayerKind, LayerRun};
 use crate::memory;
+use crate::text::quoted;
 use crate::warning::{Warning, Warnings};
 
 /// llama.cpp stops at 512.
-const MOST_LAYERS: u32 = 1024;
+pub(super) const MOST_LAYERS: u32 = 1024;
 
 pub(super) struct Model {
     pub family: String,
     pub listed: bool,
     /// One run for each layer.
     pub layers: Vec<LayerRun>,
+    /// One run for each layer that predicts further tokens (MTP).
     pub prediction_layers: Vec<LayerRun>,
-    /// How many numbered blocks of tensors belong to `layers`.
+    /// Tensors of layers from this number on are the prediction layers'. A GGUF counts those in `layers` too.
     pub stored_layers: u32,
-    /// Without any bytes.
+    /// The widths, the context length and the cache type. The bytes are left at 0.
     pub inventory: Inventory,
 }
 
 impl Model {
+    /// Checks each layer as a budget would, and marks those of an unlisted family.
+    pub fn checked(mut self) -> Result<Self> {
+        for (at, run) in self.layers.iter_mut().chain(&mut self.prediction_layers).enumerate() {
+            (run.layers, run.unlisted_family) = (1, !self.listed);
+            run.check().map_err(|error| Error::unreadable(format_args!("layer {at}: {error}")))?;
+        }
+        Ok(self)
+    }
+
     pub fn warnings(&self) -> Warnings {
-        Warnings::default().with(Warning::UnlistedFamily, !self.listed)
+        Warnings::default()
+            .with(Warning::UnlistedFamily, !self.listed)
+            .with(Warning::OneImageAssumed, self.layers.iter().any(|run| run.kind == LayerKind::Cross))
     }
 }
 
-/// Builds each of `count` layers, and checks it as a budget would.
-pub(super) fn each_layer(count: u32, layer: impl Fn(u32) -> Result<LayerRun>) -> Result<Vec<LayerRun>> {
-    if !(1..=MOST_LAYERS).contains(&count) {
-        return Err(Error::unreadable(format!("{count} layers: the limit is 1 to {MOST_LAYERS}")));
+/// A layer that keeps nothing.
+pub(super) fn no_cache() -> LayerRun {
+    LayerRun { kind: LayerKind::None, ..LayerRun::default() }
+}
+
+/// A layer that uses another layer's cache.
+pub(super) fn shared_cache() -> LayerRun {
+    LayerRun { full_in_sglang: true, ..no_cache() }
+}
+
+/// Only a model that is known to be an encoder may seem to hold any length for nothing.
+pub(super) fn require_a_cache(layers: &[LayerRun]) -> Result<()> {
+    if layers.iter().all(|run| run.kind == LayerKind::None) {
+        return Err(Error::unreadable("none of its layers has attention or a state"));
+    }
+    Ok(())
+}
+
+/// Builds something for each of `count` layers.
+pub(super) fn each_layer<T>(count: u32, mut build: impl FnMut(u32) -> Result<T>) -> Result<Vec<T>> {
+    if count > MOST_LAYERS {
+        return Err(Error::unreadable(format_args!("{count} layers: the limit is {MOST_LAYERS}")));
     }
     let mut layers = Vec::new();
+    memory::reserve(&mut layers, count as usize)?;
     for at in 0..count {
-        let run = LayerRun { layers: 1, ..layer(at)? };
-        run.check().map_err(|error| Error::unreadable(format!("layer {at}: {error}")))?;
-        memory::push(&mut layers, run)?;
+        memory::check()?;
+        layers.push(build(at)?);
     }
     Ok(layers)
 }
@@ -46,6 +77,6 @@ pub(super) fn ends_period(at: u32, period: u32) -> bool {
 }
 
 pub(super) fn unmodelled(family: &str, sign: &str) -> Error {
-    let (family, sign) = (crate::text::quoted(family), crate::text::quoted(sign));
-    Error::unsupported(format!("{family} has {sign}, a cache scheme that is not modelled"))
+    let (family, sign) = (quoted(family), quoted(sign));
+    Error::unsupported(format_args!("{family} has {sign}, a cache scheme that is not modelled"))
 }

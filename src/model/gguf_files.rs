@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use super::architecture;
 use super::description::Model;
 use super::file::{if_readable, with_file};
 use super::gguf::{self, Header, Purpose, Value};
-use super::gguf_layers;
 use super::shard::{self, Shard};
 use super::tally::Tally;
 use crate::error::{Error, Result};
@@ -87,7 +87,7 @@ fn model(header: &Header, path: &Path) -> Result<Model> {
         Some(Purpose::Other(kind)) => {
             Err(Error::unreadable(format!("its type is {}, not a model", quoted(kind))))
         }
-        Some(Purpose::Model) | None => gguf_layers::model(header),
+        Some(Purpose::Model) | None => architecture::model(header),
     };
     model.map_err(|error| error.in_file(path))
 }

@@ -2,17 +2,16 @@
 
 #![forbid(unsafe_code)]
 
-mod architectures;
+mod architecture;
 mod checkpoint;
 mod config;
 mod description;
-mod families;
 mod file;
 mod folder;
 mod gguf;
 mod gguf_files;
-mod gguf_layers;
 mod hub;
+mod in_engines;
 mod json;
 mod json_scan;
 mod lookup;

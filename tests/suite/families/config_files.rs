@@ -1,9 +1,9 @@
 //! Families and traps in config.json.
 
-use membudget::{ElementType, Error, ErrorKind, ModelInfo, Warning, read_model};
+use membudget::{ElementType, Error, ErrorKind, KvQuery, ModelInfo, Warning, kv_budget, read_model};
 use serde_json::{Value, json};
 
-use crate::support::{Folder, assert_fails, bytes_per_token, letters};
+use crate::support::{Folder, assert_fails, build, bytes_per_token, letters};
 
 fn read(text: impl AsRef<[u8]>) -> Result<ModelInfo, Error> {
     read_model(Folder::new().write("config.json", text))
@@ -146,25 +146,40 @@ fn a_nested_text_model_takes_its_familys_defaults() {
 }
 
 #[test]
-fn an_unlisted_family_is_read_with_a_warning_and_no_guessed_window() {
-    let model =
-        read(config("new\u{1b}family", json!({"sliding_window": 64, "is_encoder_decoder": false}))).unwrap();
-    assert!(model.warnings.contains(Warning::UnlistedFamily));
-    assert_eq!((letters(&model.runs).as_str(), model.family.as_str()), ("FFFFFF", "new\\u{1b}family"));
+fn an_unlisted_family_has_the_windows_that_it_declares_and_its_warning_reaches_the_plan() {
+    for (more, layers) in [
+        (json!({"is_encoder_decoder": false}), "FFFFFF"),
+        (json!({"sliding_window": 64}), "WWWWWW"),
+        (json!({"sliding_window": 64, "use_sliding_window": false}), "FFFFFF"),
+        (json!({"sliding_window": 64, "max_window_layers": 4}), "FFFFWW"),
+        (json!({"sliding_window": 64, "sliding_window_pattern": 3}), "WWFWWF"),
+        (json!({"sliding_window": 64, "sliding_window_pattern": "LG"}), "WFWFWF"),
+        (json!({"sliding_window": 64, "kv_lora_rank": 512}), "LLLLLL"),
+    ] {
+        let model = read(config("new\u{1b}family", more)).unwrap();
+        assert_eq!((letters(&model.runs).as_str(), model.family.as_str()), (layers, "new\\u{1b}family"));
+        let plan = kv_budget(&build!(KvQuery { runs: &model.runs })).unwrap();
+        assert!(
+            model.warnings.contains(Warning::UnlistedFamily)
+                && plan.warnings.contains(Warning::UnlistedFamily)
+        );
+    }
 }
 
 #[test]
 fn a_cache_that_is_not_modelled_is_refused_by_name() {
     for (family, more, sign) in [
-        ("deepseek_v4", json!({"compress_ratios": [4, 128]}), "compress_ratios"),
-        ("deepseek_v32", json!({"indexer_types": ["full", "shared"]}), "indexer_types"),
-        ("kimi_linear", json!({"linear_attn_config": {"head_dim": 128}}), "linear_attn_config"),
-        ("dbrx", json!({"attn_config": {"kv_n_heads": 8}}), "attn_config"),
-        ("longcat_flash", json!({"mla_scale_kv_lora": true}), "mla_scale_kv_lora"),
-        ("deci", json!({"num_key_value_heads_per_layer": [4, 2]}), "num_key_value_heads_per_layer"),
-        ("jamba", json!({"mamba_d_state": 16}), "mamba_d_state"),
-        ("minimax", json!({"attn_type_list": [0, 1]}), "attn_type_list"),
-        ("lfm2", json!({"layer_types": ["conv"]}), "conv"),
+        ("novel", json!({"compress_ratios": [4, 128]}), "compress_ratios"),
+        ("novel", json!({"linear_attn_config": {"head_dim": 128}}), "linear_attn_config"),
+        ("novel", json!({"attn_config": {"kv_n_heads": 8}}), "attn_config"),
+        ("novel", json!({"mla_scale_kv_lora": true}), "mla_scale_kv_lora"),
+        ("novel", json!({"mamba_d_state": 16}), "mamba_d_state"),
+        ("novel", json!({"loop_num": 2}), "loop_num"),
+        ("novel", json!({"layer_types": ["conv"]}), "conv"),
+        ("hunyuan", json!({"use_cla": true}), "use_cla"),
+        ("minimax_m2", json!({"attn_type_list": [0, 1]}), "attn_type_list"),
+        ("deepseek_v32", json!({"indexer_types": vec!["folded"; 6]}), "folded"),
+        ("deepseek_v4", json!({"compress_ratios": vec![7; 6]}), "7 in compress_ratios"),
         ("llama", json!({"layer_types": ["linear_attention"]}), "linear_attention"),
         ("t5", json!({"is_encoder_decoder": true}), "is_encoder_decoder"),
     ] {

@@ -67,9 +67,9 @@ fn an_unlisted_architecture_is_warned_of_or_refused() {
         (131_072, true)
     );
     assert_fails(
-        read(&Gguf::new("jamba", 6).numbers(&SSM).header()),
+        read(&Gguf::new("next-year", 6).numbers(&SSM).header()),
         ErrorKind::Unsupported,
-        &["jamba.ssm."],
+        &["next-year.ssm."],
     );
 }
 

@@ -1,0 +1,205 @@
+//! The text model's keys, over its family's defaults.
+
+use super::family::Family;
+use super::{kinds, table};
+use crate::error::{Error, Result};
+use crate::kv::{ElementType, LayerRun};
+use crate::model::description::{MOST_LAYERS, unmodelled};
+use crate::model::json::Object;
+
+// A decoder's own key comes first, because beside it the usual one is the encoder's.
+#[rustfmt::skip]
+pub(super) const LAYERS: &[&str] = &[
+    "decoder_layers", "num_hidden_layers", "n_layer", "n_layers", "num_layers", "num_transformer_layers", "layers",
+];
+pub(super) const HIDDEN: &[&str] =
+    &["hidden_size", "n_embd", "n_embed", "d_model", "embed_dim", "model_dim", "dim"];
+pub(super) const HEADS: &[&str] =
+    &["decoder_attention_heads", "num_attention_heads", "n_head", "n_heads", "attention_heads", "num_heads"];
+const PREDICTION_LAYERS: &[&str] = &["num_nextn_predict_layers", "mtp_num_hidden_layers", "num_mtp_layers"];
+const TEXT_MODELS: [&str; 4] = ["thinker_config", "text_config", "llm_config", "language_config"];
+
+pub(super) const KV_HEADS: &str = "num_key_value_heads";
+pub(super) const HEAD: &str = "head_dim";
+pub(super) const WINDOW: &str = "sliding_window";
+pub(super) const PERIOD: &str = "sliding_window_pattern";
+pub(super) const CONTEXT: &str = "max_position_embeddings";
+pub(super) const LATENT: &str = "kv_lora_rank";
+pub(super) const ROPE: &str = "qk_rope_head_dim";
+pub(super) const INDEXER: &str = "index_head_dim";
+
+pub(super) struct Config<'a> {
+    pub keys: Object<'a>,
+    /// The whole file, if the text model is nested in it.
+    outer: Option<Object<'a>>,
+    pub name: String,
+    pub family: &'static Family,
+    pub layers: u32,
+    pub prediction_layers: u32,
+    /// The weights', which a state has unless the file names another.
+    pub element_type: ElementType,
+}
+
+impl<'a> Config<'a> {
+    pub fn new(mut keys: Object<'a>) -> Result<Self> {
+        let dtype_of = |keys: &Object| Ok::<_, Error>(keys.string("dtype")?.or(keys.string("torch_dtype")?));
+        let (mut name, mut dtype, mut outer) = (keys.string("model_type")?, dtype_of(&keys)?, None);
+        for key in TEXT_MODELS {
+            if let Some(inner) = keys.object(key)? {
+                name = inner.string("model_type")?.filter(|name| !name.is_empty()).or(name);
+                dtype = dtype_of(&inner)?.or(dtype);
+                let around = std::mem::replace(&mut keys, inner);
+                outer = outer.or(Some(around));
+            }
+        }
+        // Mistral's and Meta's own files name no type.
+        let is_params = keys.raw("dim").is_some() && keys.raw("n_layers").is_some();
+        let name = name.unwrap_or_else(|| if is_params { "params.json" } else { "unnamed" }.into());
+        let family = table::find(&name);
+        let element_type = element_type(dtype.as_deref()).unwrap_or_default();
+        let mut config = Self { keys, outer, name, family, layers: 0, prediction_layers: 0, element_type };
+        config.refuse_foreign_keys()?;
+        config.layers = config.count_layers()?;
+        config.prediction_layers = config.widest(PREDICTION_LAYERS);
+        let total = u64::from(config.layers) + u64::from(config.prediction_layers);
+        if total > MOST_LAYERS.into() {
+            return Err(Error::unreadable(format_args!("{total} layers: the limit is {MOST_LAYERS}")));
+        }
+        Ok(config)
+    }
+
+    fn refuse_foreign_keys(&self) -> Result<()> {
+        match self.keys.set_keys().find(|key| self.family.is_foreign(key)) {
+            Some(key) => Err(self.unmodelled(key)),
+            None => Ok(()),
+        }
+    }
+
+    fn count_layers(&self) -> Result<u32> {
+        if self.number(self.family.count_keys)?.is_none() {
+            if let Some((_, kinds)) = kinds::listed(self)?.filter(|(_, kinds)| !kinds.is_empty()) {
+                return Ok(kinds.len() as u32);
+            }
+        }
+        self.required(self.family.count_keys)
+    }
+
+    pub fn is_nested(&self) -> bool {
+        self.outer.is_some()
+    }
+
+    pub fn whole_file(&self) -> &Object<'a> {
+        self.outer.as_ref().unwrap_or(&self.keys)
+    }
+
+    /// The first of `names` that the file has, else the first for which the family has a default.
+    pub fn number(&self, names: &[&str]) -> Result<Option<u32>> {
+        for name in names {
+            if let Some(number) = self.keys.number(name)? {
+                return Ok(Some(number));
+            }
+        }
+        let nested = self.family.nested_defaults.filter(|_| self.is_nested()).into_iter().flatten();
+        let nested = [LAYERS, HIDDEN, HEADS].into_iter().zip(nested).find(|(keys, _)| *keys == names);
+        Ok(nested.map(|(_, number)| number).or_else(|| names.iter().find_map(|name| self.default(name))))
+    }
+
+    fn default(&self, key: &str) -> Option<u32> {
+        self.family.defaults.iter().find(|(name, _)| *name == key).map(|(_, number)| *number)
+    }
+
+    /// A size or a period, of which 0 would be nonsense.
+    pub fn size(&self, names: &[&str]) -> Result<Option<u32>> {
+        let number = self.number(names)?;
+        if number == Some(0) {
+            let name = names.iter().find(|name| self.keys.raw(name).is_some()).unwrap_or(&"");
+            return Err(Error::unreadable(format_args!("{name} is 0")));
+        }
+        Ok(number)
+    }
+
+    pub fn size_or(&self, names: &[&str], default: u32) -> Result<u32> {
+        Ok(self.size(names)?.unwrap_or(default))
+    }
+
+    pub fn required(&self, names: &[&str]) -> Result<u32> {
+        let usual = names.iter().find(|name| !name.starts_with("decoder_"));
+        self.size(names)?.ok_or_else(|| missing(usual.unwrap_or(&"")))
+    }
+
+    pub fn or(&self, names: &[&str], default: u32) -> Result<u32> {
+        Ok(self.number(names)?.unwrap_or(default))
+    }
+
+    /// For the keys where an explicit null turns the family's default off.
+    pub fn nullable(&self, key: &str) -> Result<Option<u32>> {
+        if self.keys.is_null(key) { Ok(None) } else { self.number(&[key]) }
+    }
+
+    pub fn flag(&self, key: &str) -> Result<Option<bool>> {
+        Ok(self.keys.flag(key)?.or(self.default(key).map(|default| default != 0)))
+    }
+
+    /// For a width that the cache does not depend on: 0 unless the file has a number, or one for each layer.
+    pub fn widest(&self, names: &[&str]) -> u32 {
+        let listed = || names.iter().find_map(|name| self.keys.list::<u32>(name).ok()??.into_iter().max());
+        self.number(names).ok().flatten().or_else(listed).unwrap_or(0)
+    }
+
+    /// A list with an item for each layer, and perhaps one for each prediction layer too.
+    pub fn per_layer<T: serde::de::DeserializeOwned>(&self, key: &str) -> Result<Option<Vec<T>>> {
+        let items = self.keys.list::<T>(key)?.filter(|items| !items.is_empty());
+        items.map(|items| self.check_length(key, items.len()).map(|()| items)).transpose()
+    }
+
+    pub fn check_length(&self, key: &str, length: usize) -> Result<()> {
+        let count = self.layers as usize;
+        if !(count..=count + self.prediction_layers as usize).contains(&length) {
+            return Err(Error::unreadable(format_args!(
+                "{key} lists {length} layers, but the model has {count}"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Marks the layers that a list names by their numbers, which start at `first`.
+    pub fn chosen_layers(&self, key: &str, numbers: &[u32], first: u32) -> Result<Vec<bool>> {
+        let mut chosen = vec![false; self.layers as usize];
+        for number in numbers {
+            let place = number.checked_sub(first).and_then(|at| chosen.get_mut(at as usize));
+            *place.ok_or_else(|| {
+                Error::unreadable(format_args!(
+                    "{key} names layer {number}, but the model has {}",
+                    self.layers
+                ))
+            })? = true;
+        }
+        Ok(chosen)
+    }
+
+    pub fn state(&self) -> Result<LayerRun> {
+        self.family.state.ok_or_else(|| self.unmodelled("a recurrent state"))?(self)
+    }
+
+    pub fn unmodelled(&self, sign: &str) -> Error {
+        unmodelled(&self.name, sign)
+    }
+}
+
+pub(super) fn element_type(name: Option<&str>) -> Option<ElementType> {
+    match name?.trim_start_matches("torch.") {
+        "float32" => Some(ElementType::F32),
+        "bfloat16" => Some(ElementType::Bf16),
+        "float16" => Some(ElementType::F16),
+        _ => None,
+    }
+}
+
+/// Sizes come from the file, so their product can be past any real one.
+pub(super) fn product(what: &str, one: u32, other: u32) -> Result<u32> {
+    one.checked_mul(other).ok_or_else(|| Error::unreadable(format_args!("{what} overflows 32 bits")))
+}
+
+pub(super) fn missing(key: &str) -> Error {
+    Error::unreadable(format_args!("it has no {key}"))
+}
