@@ -9,6 +9,7 @@ use super::gguf::{self, Header, Purpose, Value};
 use super::shard::{self, Shard};
 use super::tally::Tally;
 use crate::error::{Error, Result};
+use crate::memory;
 use crate::text::quoted;
 
 /// Any shard of a split model stands for the whole. The path that comes back is the first shard's.
@@ -27,6 +28,7 @@ pub(super) fn read(path: &Path, header_only: bool) -> Result<(Model, Tally, Path
     };
     let numbers = given.numbers().map_err(|error| error.in_file(path))?;
     for number in numbers.filter(|number| *number != given.number) {
+        memory::check()?;
         let other = path.with_file_name(given.name(number));
         if !shard::is_missing(&other) {
             let own = add_tensors(&other, header_only, &mut tally)?;

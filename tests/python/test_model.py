@@ -1,5 +1,15 @@
+import json
+import struct
+import types
+import warnings
+from pathlib import Path
+
 import membudget
-from common import MIB, RELEASE_1, differing_fields
+import pytest
+from common import GIB, LLAMA, MIB, RELEASE_1, differing_fields
+
+CONFIG = json.loads((RELEASE_1 / "config.json").read_text())
+TYPED_VALUES = (Path(__file__).parents[1] / "suite/model/typed_values.tsv").read_text().splitlines()
 
 
 def test_the_answer_has_the_headers_fields():
@@ -18,3 +28,81 @@ def test_a_model_is_read_and_budgeted():
     query = {"free_bytes": MIB, "runs": model.runs, "sequence_tokens": 8192, "layout": "llama.cpp"}
     assert membudget.kv_budget(**query).shortfall_bytes == 12 * MIB
     assert membudget.kv_budget(**query, full_window=True, kv_unified=True).needed_bytes == 48 * MIB
+
+
+def write_checkpoint(folder, sizes):
+    """Its file stops after the header."""
+    tensors, end = {}, 0
+    for name, size in sizes.items():
+        tensors[name] = {"dtype": "U8", "shape": [size], "data_offsets": [end, end + size]}
+        end += size
+    header = json.dumps(tensors).encode()
+    folder.mkdir(parents=True)
+    (folder / "model.safetensors").write_bytes(struct.pack("<Q", len(header)) + header)
+    (folder / "config.json").write_text(json.dumps(CONFIG))
+
+
+def test_a_hub_id_gives_an_inventory_that_a_budget_takes(tmp_path, monkeypatch):
+    snapshot = tmp_path / "models--org--name/snapshots/c0ffee"
+    write_checkpoint(snapshot, {"model.embed_tokens.weight": 100, "model.layers.5.mlp.up_proj.weight": 20})
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
+    model = membudget.read_model("org/name", header_only=True)
+    assert (model.path, model.inventory.tied_output_bytes) == (str(snapshot), 100)
+    assert [layer.layer_bytes for layer in model.layer_weights] == [0, 0, 0, 0, 0, 20]
+    assert membudget.kv_budget(model=model, free_bytes="1G", layer_end=3).weights_bytes == 100
+    with pytest.raises(membudget.Error, match="No such file"):
+        membudget.read_model("org/name", look_up=False)
+
+
+class TorchType:
+    def __str__(self):
+        return "torch.bfloat16"
+
+
+def test_a_config_can_be_a_dict_or_an_object():
+    from_file = membudget.read_model(RELEASE_1 / "config.json")
+    live = CONFIG | {"dtype": TorchType(), "time_step_limit": (0.0, float("inf")), "id2label": {0: "a"}}
+    for config in [CONFIG, live, types.MappingProxyType(CONFIG), types.SimpleNamespace(to_dict=lambda: live)]:
+        assert membudget.read_model(config) == from_file
+    with pytest.raises(membudget.Error, match="num_hidden_layers"):
+        membudget.read_model(CONFIG | {"num_hidden_layers": "many"})
+
+
+def budget_with(kind, value):
+    keyword = {"size": "free_bytes", "tokens": "sequence_tokens", "type": "kv_type"}.get(kind, kind)
+    return membudget.kv_budget(**{"free_bytes": GIB, "runs": [LLAMA], "sequence_tokens": 1000, keyword: value})
+
+
+@pytest.mark.parametrize(("kind", "text", "meant"), [row.split("\t") for row in TYPED_VALUES])
+def test_a_typed_value_means_what_it_does_to_the_command(kind, text, meant):
+    if meant.startswith("!"):
+        with pytest.raises(membudget.Error) as raised:
+            budget_with(kind, text)
+        assert raised.value.kind == "invalid_argument" and meant[1:] in str(raised.value)
+    else:
+        plain = int(meant) / 1e6 if kind == "fraction" else int(meant) if meant.isdigit() else meant
+        assert budget_with(kind, text) == budget_with(kind, plain)
+
+
+def test_a_whole_float_and_a_torch_type_are_taken():
+    assert budget_with("size", 24e9).start_bytes == 24_000_000_000
+    assert budget_with("type", TorchType()) == budget_with("type", "bf16")
+    for value in [0.5, float("inf"), float("nan"), -1.0]:
+        with pytest.raises(membudget.Error, match="free_bytes"):
+            budget_with("size", value)
+
+
+def test_a_size_of_a_few_bare_bytes_gets_a_hint():
+    for value in ["24", 24.0]:
+        with pytest.warns(UserWarning, match="24GiB") as caught:
+            budget_with("size", value)
+        assert caught[0].filename == __file__
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert budget_with("size", 24).start_bytes == budget_with("size", "24B").start_bytes == 24
+
+
+def test_unknown_weights_can_be_passed_on():
+    model = membudget.read_model(CONFIG)
+    plan = membudget.kv_budget(free_bytes=GIB, weights_bytes=model.weights_bytes, runs=model.runs)
+    assert plan.weights_bytes == 0 and "weights_unknown" in plan.warnings

@@ -1,10 +1,13 @@
 """Sizes, token counts, fractions and names, as people type them. The rules are the command's."""
 
+import inspect
 import math
 import re
+import traceback
 import warnings
 from collections.abc import Iterable
 from fractions import Fraction
+from itertools import takewhile
 from typing import Any
 
 from ._error import Error
@@ -60,8 +63,14 @@ def size(field: str, value: Size) -> int:
         count, is_bare = whole(field, value), isinstance(value, float)
     if is_bare and 0 < count < 1_000_000:
         meant = f"{count}{'GiB' if count < 1024 else 'MiB'}"
-        warnings.warn(f"{field}={value!r} means {count:,} bytes: write {meant!r} if you meant that", stacklevel=2)
+        warn(f"{field}={value!r} means {count:,} bytes: write {meant!r} if you meant that")
     return count
+
+
+def warn(message: str) -> None:
+    """At the caller's own line, however deep in this package the value was met."""
+    packages = (frame.f_globals.get("__package__") for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    warnings.warn(message, stacklevel=1 + len(list(takewhile(lambda name: name == __package__, packages))))
 
 
 def tokens(field: str, value: Tokens) -> int:

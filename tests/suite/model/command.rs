@@ -1,16 +1,58 @@
 //! Values as people type them.
 
-use crate::support::command::{answer, with};
+use std::process::Command;
+
+use crate::support::command::{answer, assert_shows, with};
+use crate::support::gguf::Gguf;
+use crate::support::{Folder, source};
+
+/// Python's tests read the same table: a kind, a text, and its plain form or else `!` and a part of its error.
+const TYPED_VALUES: &str = include_str!("typed_values.tsv");
+
+fn command_with(kind: &str, text: &str) -> Command {
+    let mut command = with(match kind {
+        "size" => "kv --free",
+        "tokens" => "kv --free 1TiB --sequence-tokens",
+        "fraction" => "kv --free 1GiB --fraction",
+        "type" => "kv --free 1GiB --kv-type",
+        _ => "kv --free 1GiB --sequence-tokens 1000 --layout",
+    });
+    command.arg(text).arg(source("tests/release-1/config.json"));
+    command
+}
 
 #[test]
-fn sizes_and_fractions_are_read_exactly() {
-    for (size, bytes) in [
-        ("22.5GiB", 24_159_191_040_u64),
-        ("2000MB", 2_000_000_000),
-        ("1.5 kib", 1536),
-        ("18446744073709551615", u64::MAX),
-    ] {
-        assert_eq!(answer(with("kv --free").arg(size))["kv_bytes"], bytes);
+fn a_typed_value_means_its_plain_form_or_is_refused() {
+    for row in TYPED_VALUES.lines() {
+        let [kind, text, meant] = row.split('\t').collect::<Vec<_>>()[..] else { panic!("{row}") };
+        if let Some(cause) = meant.strip_prefix('!') {
+            let output = command_with(kind, text).output().unwrap();
+            assert_eq!(output.status.code(), Some(2), "{row}");
+            assert_shows(&String::from_utf8(output.stderr).unwrap(), &[text, cause]);
+            continue;
+        }
+        let got = answer(&mut command_with(kind, text));
+        match kind {
+            "size" => assert_eq!(got["start_bytes"].to_string(), meant, "{row}"),
+            "fraction" => {
+                assert_eq!(got["allowance_bytes"], (meant.parse::<u64>().unwrap() << 30) / 1_000_000)
+            }
+            _ => assert_eq!(got, answer(&mut command_with(kind, meant)), "{row}"),
+        }
     }
-    assert_eq!(answer(&mut with("kv --free 1000000 --fraction 0.29"))["kv_bytes"], 290_000);
+}
+
+#[test]
+fn a_size_of_a_few_bare_bytes_gets_a_hint() {
+    let complaint = |args| String::from_utf8(with(args).output().unwrap().stderr).unwrap();
+    assert_shows(&complaint("kv --free 24"), &["--free 24 means 24 bytes", "24GiB"]);
+    assert_shows(&complaint("kv --free 20GiB --total 24576"), &["above total", "24576MiB"]);
+    assert_eq!(complaint("kv --free 24B --reserve 0"), "");
+}
+
+#[test]
+fn a_flag_reads_the_start_of_a_download() {
+    let folder = Folder::new();
+    let path = folder.write("model.gguf", &Gguf::new("llama", 2).tensor(0, 1024, 4096).whole()[..1000]);
+    assert_eq!(answer(with("kv --free 1GiB --header-only").arg(path))["weights_bytes"], 4096);
 }

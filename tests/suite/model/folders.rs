@@ -1,27 +1,53 @@
 //! Model folders and safetensors.
 
-use membudget::{ErrorKind, Warning, read_model};
+use std::fmt::Display;
 
-use crate::support::{Folder, assert_fails, list, source};
+use membudget::{ErrorKind, ModelOptions, Warning, read_model, read_model_with};
+
+use crate::support::{Folder, assert_fails, build, bytes_per_token, list, source};
 
 const SHARDS: [&str; 2] = ["model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"];
 
-/// A header for tensors of these sizes.
-pub fn header(sizes: &[u64]) -> Vec<u8> {
+/// A header for tensors of these names and sizes.
+pub fn named_header(sizes: &[(impl Display, u64)]) -> Vec<u8> {
     let (mut text, mut end) = (String::from(r#"{"__metadata__":{"format":"pt"}"#), 0);
-    for (at, size) in sizes.iter().enumerate() {
-        text += &format!(
-            r#","layer.{at}":{{"dtype":"U8","shape":[{size}],"data_offsets":[{end},{}]}}"#,
-            end + size
-        );
+    for (name, size) in sizes {
+        text +=
+            &format!(r#","{name}":{{"dtype":"U8","shape":[{size}],"data_offsets":[{end},{}]}}"#, end + size);
         end += size;
     }
     text += "}  ";
     [&(text.len() as u64).to_le_bytes(), text.as_bytes()].concat()
 }
 
-fn tensors(sizes: &[u64]) -> Vec<u8> {
+pub fn header(sizes: &[u64]) -> Vec<u8> {
+    named_header(
+        &sizes.iter().enumerate().map(|(at, size)| (format!("layer.{at}"), *size)).collect::<Vec<_>>(),
+    )
+}
+
+pub fn named_tensors(sizes: &[(impl Display, u64)]) -> Vec<u8> {
+    [named_header(sizes), vec![0; sizes.iter().map(|(_, size)| size).sum::<u64>() as usize]].concat()
+}
+
+pub fn tensors(sizes: &[u64]) -> Vec<u8> {
     [header(sizes), vec![0; sizes.iter().sum::<u64>() as usize]].concat()
+}
+
+pub fn header_only() -> ModelOptions {
+    build!(ModelOptions { header_only: true })
+}
+
+fn index(shards: &[&str]) -> String {
+    let map: serde_json::Map<_, _> =
+        shards.iter().map(|name| (format!("in {name}"), (*name).into())).collect();
+    serde_json::json!({ "weight_map": map }).to_string()
+}
+
+/// Every tensor that the model of `with_config` needs to be taken for whole: 70 bytes.
+fn whole_model() -> Vec<(String, u64)> {
+    let layers = (0..6).map(|at| (format!("model.layers.{at}.mlp.up_proj.weight"), 10));
+    layers.chain([("model.embed_tokens.weight".into(), 10)]).collect()
 }
 
 pub fn with_config() -> Folder {
@@ -112,4 +138,160 @@ fn a_stray_safetensors_beside_pickled_weights_is_not_the_model() {
     folder.write("pytorch_model.bin", "weights");
     folder.write("value_head.safetensors", tensors(&[10]));
     assert_eq!(weights(&folder), None);
+}
+
+#[test]
+fn side_files_and_second_sets_are_not_the_model() {
+    for other in [
+        "adapter_model-00001-of-00001.safetensors",
+        "consolidated-00001-of-00001.safetensors",
+        "ema-00001-of-00001.safetensors",
+        "fp32-00001-of-00001.safetensors",
+        "model-00001-of-00004.safetensors",
+        "model_mtp.safetensors",
+    ] {
+        let folder = with_config();
+        for name in SHARDS {
+            folder.write(name, tensors(&[10]));
+        }
+        folder.write(other, tensors(&[500]));
+        assert_eq!(weights(&folder), Some(20), "{other}");
+    }
+}
+
+#[test]
+fn a_lone_file_of_an_unusual_name_is_the_model_only_if_it_holds_all_of_it() {
+    let whole = whole_model();
+    for (name, tensors, expected) in [
+        ("gptq_model-4bit-128g.safetensors", &whole[..], Some(70)),
+        ("Weights.SAFETENSORS", &whole[..], Some(70)),
+        ("patch.safetensors", &whole[1..], None),
+        ("regression.safetensors", &[("w".into(), 100)], None),
+        ("adapter_model.safetensors", &whole[..], None),
+    ] {
+        let folder = with_config();
+        folder.write(name, named_tensors(tensors));
+        assert_eq!(weights(&folder), expected, "{name}");
+    }
+}
+
+#[test]
+fn two_whole_sets_without_an_index_are_listed() {
+    let folder = with_config();
+    for name in [SHARDS[0], SHARDS[1], "model-00001-of-00001.safetensors"] {
+        folder.write(name, tensors(&[10]));
+    }
+    assert_fails(read_model(folder.path()), ErrorKind::InvalidArgument, &[SHARDS[0], "model-00001-of-00001"]);
+    folder.write("model.safetensors.index.json", index(&SHARDS));
+    assert_eq!(weights(&folder), Some(20));
+}
+
+#[test]
+fn an_index_of_shards_that_a_converter_replaced_is_passed_over() {
+    for name in ["model.safetensors", "model-00001-of-00001.safetensors", "output-00001-of-00001.safetensors"]
+    {
+        let folder = with_config();
+        folder.write("model.safetensors.index.json", index(&SHARDS));
+        folder.write("value_head.safetensors", tensors(&[10]));
+        assert_fails(read_model(folder.path()), ErrorKind::Unreadable, &[SHARDS[0], "missing"]);
+        folder.write(name, named_tensors(&whole_model()));
+        assert_eq!(weights(&folder), Some(70), "{name}");
+    }
+}
+
+#[test]
+fn an_index_can_list_the_single_file_among_others() {
+    let (folder, names) = (with_config(), ["model.safetensors", "model_mtp.safetensors"]);
+    for name in names {
+        folder.write(name, tensors(&[10]));
+    }
+    folder.write("model.safetensors.index.json", index(&names));
+    assert_eq!(weights(&folder), Some(20));
+}
+
+#[test]
+fn shards_are_found_in_each_way_that_they_are_numbered() {
+    for pattern in
+        ["model.safetensors-0000N-of-00002", "model-0000N-of-000002", "model-N-of-2", "model_0N-of-02"]
+    {
+        let folder = with_config();
+        folder.write(&format!("{}.safetensors", pattern.replace('N', "2")), tensors(&[10]));
+        let first = format!("{}.safetensors", pattern.replace('N', "1"));
+        assert_fails(read_model(folder.path()), ErrorKind::Unreadable, &[&first, "missing"]);
+        folder.write(&first, tensors(&[10]));
+        assert_eq!(weights(&folder), Some(20), "{pattern}");
+    }
+}
+
+#[test]
+fn the_limit_on_shards_holds_without_an_index() {
+    let folder = with_config();
+    folder.write("model-00001-of-05000.safetensors", tensors(&[10]));
+    assert_fails(read_model(folder.path()), ErrorKind::Unreadable, &["5000 shards", "limit of 4096"]);
+}
+
+#[test]
+fn mistrals_own_layout_is_read() {
+    let folder = Folder::new();
+    let params = r#"{"dim": 4096, "n_layers": 32, "head_dim": 128, "hidden_dim": 14336, "n_heads": 32,
+        "n_kv_heads": 8, "norm_eps": 1e-5, "vocab_size": 32768}"#;
+    folder.write("params.json", params);
+    folder.write("consolidated.safetensors", tensors(&[100]));
+    let model = read_model(folder.path()).unwrap();
+    assert_eq!((bytes_per_token(&model.runs), model.weights_bytes), (131_072, Some(100)));
+}
+
+#[test]
+fn a_cache_without_a_main_branch_stands_for_its_only_snapshot() {
+    let (cache, config) = (Folder::new(), std::fs::read(source("tests/release-1/config.json")).unwrap());
+    let snapshot = |commit: &str, size| {
+        cache.write(&format!("snapshots/{commit}/config.json"), &config);
+        cache.write(&format!("snapshots/{commit}/model.safetensors"), tensors(&[size]));
+    };
+    snapshot("aaaa", 10);
+    assert_eq!(weights(&cache), Some(10));
+    cache.write("refs/main", "a commit that was deleted");
+    assert_eq!(weights(&cache), Some(10));
+    snapshot("bbbb", 20);
+    assert_fails(read_model(cache.path()), ErrorKind::InvalidArgument, &["`aaaa`, `bbbb`"]);
+    cache.write("refs/main", "bbbb\r\n");
+    assert_eq!(weights(&cache), Some(20));
+}
+
+#[test]
+fn a_training_runs_snapshots_do_not_hide_its_model() {
+    let folder = with_config();
+    folder.write("model.safetensors", tensors(&[10]));
+    folder.write("snapshots/step-100/model.safetensors", tensors(&[20]));
+    assert_eq!(weights(&folder), Some(10));
+}
+
+#[test]
+fn a_folder_of_models_lists_them() {
+    let folder = Folder::new();
+    for name in ["large/config.json", "small/params.json", "notes/todo.txt"] {
+        folder.write(name, "{}");
+    }
+    assert_fails(read_model(folder.path()), ErrorKind::Unreadable, &[": `large`, `small`"]);
+}
+
+#[test]
+fn headers_alone_give_the_weights_when_asked_for() {
+    let folder = with_config();
+    folder.write(SHARDS[0], header(&[1000]));
+    assert_fails(read_model(folder.path()), ErrorKind::Unreadable, &["truncated", "header-only"]);
+    let weights = || read_model_with(folder.path(), &header_only()).unwrap().weights_bytes;
+    assert_eq!(weights(), None);
+    folder.write(SHARDS[1], header(&[24]));
+    assert_eq!(weights(), Some(1024));
+}
+
+#[test]
+fn a_long_string_is_passed_over_wherever_it_is_cut() {
+    for padding in 0..16 {
+        let folder = with_config();
+        let name = "x".repeat(padding) + &r#"\ud83d\ude00é\"\\"#.repeat(200);
+        folder.write("model.safetensors", named_tensors(&[(name, 10), ("next".into(), 5)]));
+        assert_eq!(weights(&folder), Some(15), "{padding}");
+    }
 }

@@ -1,7 +1,8 @@
 //! Architectures and faults in GGUF files.
 
-use membudget::{Error, ErrorKind, ModelInfo, Warning, read_model};
+use membudget::{Error, ErrorKind, ModelInfo, Warning, read_model, read_model_with};
 
+use super::folders::header_only;
 use crate::support::gguf::Gguf;
 use crate::support::{Folder, assert_fails, bytes_per_token, letters, list};
 
@@ -146,4 +147,40 @@ fn without_flash_attention_a_layer_with_no_heads_still_takes_a_v_row() {
     assert_eq!(membudget::kv_budget(&query).unwrap().needed_bytes, Some(2_359_296));
     query.no_flash_attention = true;
     assert_eq!(membudget::kv_budget(&query).unwrap().needed_bytes, Some(3_276_800));
+}
+
+#[test]
+fn the_start_of_a_file_is_read_when_asked_for() {
+    let (gguf, folder) = (Gguf::new("llama", 2).tensor(0, 1024, 4096), Folder::new());
+    let path = folder.write("model.gguf", &gguf.whole()[..1000]);
+    assert_fails(read_model(&path), ErrorKind::Unreadable, &["truncated", "header-only"]);
+    assert_eq!(read_model_with(&path, &header_only()).unwrap(), read(&gguf.whole()).unwrap());
+
+    let path = folder.write("model.gguf", &gguf.whole()[..100]);
+    assert_fails(read_model_with(path, &header_only()), ErrorKind::Unreadable, &["inside its header"]);
+
+    let path = folder.write("m-00001-of-00002.gguf", gguf.raw("split.count", 2, &[2, 0]).header());
+    assert_eq!(list(read_model_with(path, &header_only()).unwrap().warnings), [Warning::WeightsUnknown]);
+}
+
+#[test]
+fn a_tensor_of_an_unknown_type_reaches_to_the_next() {
+    let gguf = Gguf::new("llama", 2)
+        .shaped("blk.1.ffn_up.weight", 141, &[256], 96)
+        .tensors(&[("output.weight", 32)]);
+    for bytes in [gguf.header(), gguf.whole()] {
+        let model = read(&bytes).unwrap();
+        assert_eq!((model.weights_bytes, model.layer_weights[1].layer_bytes), (Some(128), 96));
+    }
+    // Only the file's end bounds the last.
+    assert_eq!(read(&gguf.tensor(141, 256, 96).header()).unwrap().weights_bytes, None);
+}
+
+/// The figures are those of ggml's `block_*` structs.
+#[test]
+fn the_newest_tensor_types_are_sized_without_their_data() {
+    for (kind, bytes) in [(39, 544), (40, 576), (41, 144), (42, 288)] {
+        let gguf = Gguf::new("llama", 2).tensor(kind, 1024, 0);
+        assert_eq!(read(&gguf.header()).unwrap().weights_bytes, Some(bytes), "type {kind}");
+    }
 }

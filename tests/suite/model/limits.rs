@@ -5,7 +5,7 @@ use std::path::Path;
 
 use membudget::{Error, ErrorKind, KvQuery, kv_budget, read_model};
 
-use super::folders::{header, with_config};
+use super::folders::{header, named_tensors, with_config};
 use crate::support::gguf::{Gguf, array, string};
 use crate::support::heap::measure;
 use crate::support::machine::Machine;
@@ -47,6 +47,47 @@ fn a_hundred_thousand_safetensors_take_under_a_mebibyte() {
     let entries: Vec<_> = (0..100_000).map(|at| format!(r#""layer.{at}":"all.safetensors""#)).collect();
     folder.write("model.safetensors.index.json", format!(r#"{{"weight_map":{{{}}}}}"#, entries.join(",")));
     assert_eq!(within_mib(1, || read_model(folder.path())).unwrap().weights_bytes, Some(500_000_000_000));
+}
+
+#[test]
+fn a_config_of_four_mebibytes_is_held_once() {
+    const ROOM: usize = (4 << 20) - 100;
+    let keys: String = (0..99_000).map(|at| format!(r#""{at:036}":0,"#)).collect();
+    for (padding, most_bytes) in [
+        (format!(r#""a":"{}","#, "x".repeat(ROOM)), 4_400_000),
+        (format!(r#""{}":0,"#, r"\n".repeat(ROOM / 2)), 4_400_000),
+        (format!(r#""a":[{}0],"#, "NaN,".repeat(ROOM / 4)), 4_400_000),
+        // Each key also takes 16 bytes of an index.
+        (keys, 6_000_000),
+    ] {
+        let folder = Folder::new();
+        let path =
+            folder.write("config.json", format!(r#"{{{padding}"n_layer":12,"n_head":12,"n_embd":768}}"#));
+        let (model, heap) = measure(|| read_model(&path));
+        assert!(model.unwrap().layers == 12 && heap.peak_bytes < most_bytes, "{heap:?}");
+    }
+}
+
+#[test]
+fn a_tensor_name_of_forty_megabytes_takes_under_a_mebibyte() {
+    let name = "x".repeat(40_000_000);
+    let folder = with_config();
+    folder.write("all.safetensors", named_tensors(&[(&name, 64)]));
+    folder.write(
+        "model.safetensors.index.json",
+        format!(r#"{{"weight_map":{{"{}":"all.safetensors"}}}}"#, &name[..2_000_000]),
+    );
+    let gguf = folder.write("model.gguf", Gguf::new("llama", 2).tensors(&[(&name, 64)]).whole());
+    for path in [folder.path(), &gguf] {
+        assert_eq!(within_mib(1, || read_model(path)).unwrap().weights_bytes, Some(64));
+    }
+}
+
+#[test]
+fn deep_nesting_in_a_header_is_refused() {
+    let (folder, header) = (with_config(), format!(r#"{{"__metadata__":{}"#, "[".repeat(2_000_000)));
+    folder.write("model.safetensors", [&(header.len() as u64).to_le_bytes(), header.as_bytes()].concat());
+    assert_fails(within_mib(1, || read_model(folder.path())), ErrorKind::Unreadable, &["limit of 64"]);
 }
 
 #[test]

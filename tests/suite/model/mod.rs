@@ -3,5 +3,8 @@
 mod command;
 mod folders;
 mod gguf_files;
+mod gguf_folders;
+mod inventory;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod limits;
+mod names;

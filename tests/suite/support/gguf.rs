@@ -42,9 +42,26 @@ impl Gguf {
         self.raw(&key, 9, &array(0, numbers.len(), numbers))
     }
 
-    pub fn tensor(mut self, kind: u32, elements: u64, bytes: u64) -> Self {
-        let shape = [&1_u32.to_le_bytes()[..], &elements.to_le_bytes(), &kind.to_le_bytes()].concat();
-        self.tensors.push([&string("weight")[..], &shape, &self.data_bytes.to_le_bytes()].concat());
+    pub fn text(self, key: &str, text: &str) -> Self {
+        self.raw(key, 8, &string(text))
+    }
+
+    pub fn tensor(self, kind: u32, elements: u64, bytes: u64) -> Self {
+        self.shaped("weight", kind, &[elements], bytes)
+    }
+
+    /// Tensors of one byte an element, with these names and sizes.
+    pub fn tensors(self, sizes: &[(&str, u64)]) -> Self {
+        sizes.iter().fold(self, |gguf, (name, bytes)| gguf.shaped(name, 24, &[*bytes], *bytes))
+    }
+
+    pub fn shaped(mut self, name: &str, kind: u32, shape: &[u64], bytes: u64) -> Self {
+        let mut tensor = string(name);
+        tensor.extend((shape.len() as u32).to_le_bytes());
+        tensor.extend(shape.iter().flat_map(|size| size.to_le_bytes()));
+        tensor.extend(kind.to_le_bytes());
+        tensor.extend(self.data_bytes.to_le_bytes());
+        self.tensors.push(tensor);
         self.data_bytes += bytes;
         self
     }
