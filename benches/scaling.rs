@@ -65,6 +65,10 @@ fn main() {
         model("model.gguf", Gguf::new("llama", 32).raw("tokenizer.ggml.tokens", 9, &tokens).header())
     });
     row("GGUF layers", 100, |count| model("model.gguf", Gguf::new("llama", count as u32).header()));
+    row("GGUF tensors", 1000, |count| {
+        let add = |gguf: Gguf, at| gguf.tensors(&[(&format!("blk.{}.ffn_up.{at}.weight", at % 32), 32)]);
+        model("model.gguf", (0..count).fold(Gguf::new("llama", 32), add).header())
+    });
     row("safetensors tensors", 1000, |count| {
         let header = format!(r#"{{{}"__metadata__":{{}}}}"#, object(count, r#"{"data_offsets":[0,0]}"#));
         model("model.safetensors", [&(header.len() as u64).to_le_bytes(), header.as_bytes()].concat())

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use membudget::{Error, HostQuery, KvQuery, Layout};
+use membudget::{Error, HostQuery, Layout};
 
 /// Writes a file in the working folder, which `fuzz/run` makes for each target.
 pub fn write(path: &str, content: impl AsRef<[u8]>) {
@@ -50,9 +50,12 @@ pub fn check_model(path: &str) {
     let Some(model) = answer(membudget::read_model(path)) else { return };
     assert_printable(&model.family);
     assert_eq!(model.runs.iter().map(|run| run.layers).sum::<u32>(), model.layers);
+    let layer_bytes = model.layer_weights.iter().map(|layer| layer.layer_bytes);
+    assert_eq!(layer_bytes.fold(0, u64::saturating_add), model.inventory.layer_bytes);
+    assert_eq!(model.layer_weights.len(), model.weights_bytes.map_or(0, |_| model.layers as usize));
     for layout in Layout::ALL {
-        let mut query = KvQuery::default();
-        (query.runs, query.layout) = (&model.runs, *layout);
+        let mut query = model.kv_query();
+        query.layout = *layout;
         (query.free_bytes, query.sequence_tokens) = (1 << 36, 4096);
         answer(membudget::kv_budget(&query));
     }
