@@ -53,14 +53,10 @@ impl Checkpoint<'_> {
         // A converter often copies the index of the shards that it replaced.
         let mut stale_index = None;
         for stem in STEMS {
-            let single = self.listing.find(&format!("{stem}{ENDING}"));
-            let index = self.index(stem, single.is_some())?;
-            // transformers prefers the single file, but an index can list it among others.
-            let is_listed = |index: &BTreeSet<String>| index.contains(&format!("{stem}{ENDING}"));
-            if let Some(single) = single.filter(|_| !index.as_ref().is_some_and(is_listed)) {
-                return self.read_files([single].into_iter());
+            if let Some(single) = self.listing.find(&format!("{stem}{ENDING}")) {
+                return self.read_single(&single, stem);
             }
-            if let Some(index) = index {
+            if let Some(index) = self.index(stem)? {
                 if index.iter().any(|name| self.was_downloaded(name)) {
                     return self.read_names(index.into_iter());
                 }
@@ -83,11 +79,19 @@ impl Checkpoint<'_> {
         }
     }
 
-    /// A broken index does not matter beside a single file.
-    fn index(&self, stem: &str, is_optional: bool) -> Result<Option<BTreeSet<String>>> {
-        let Some(path) = self.listing.find(&format!("{stem}{ENDING}.index.json")) else { return Ok(None) };
-        let shards = with_file(&path, indexed_shards);
-        if is_optional { if_readable(shards) } else { shards.map(Some) }
+    /// Where there is a usable index too, transformers loads the single file and vLLM what the index
+    /// lists, so the larger counts.
+    fn read_single(&self, path: &Path, stem: &str) -> Result<Tally> {
+        let single = self.read_files([path].into_iter())?;
+        let Some(index) = if_readable(self.index(stem))?.flatten() else { return Ok(single) };
+        let indexed = if_readable(self.read_names(index.into_iter()))?;
+        let is_larger = |indexed: &Tally| !indexed.is_partial && indexed.total_bytes() > single.total_bytes();
+        Ok(indexed.filter(is_larger).unwrap_or(single))
+    }
+
+    fn index(&self, stem: &str) -> Result<Option<BTreeSet<String>>> {
+        let path = self.listing.find(&format!("{stem}{ENDING}.index.json"));
+        path.map(|path| with_file(&path, indexed_shards)).transpose()
     }
 
     /// A dangling link counts: it is a download that has not finished.

@@ -115,7 +115,7 @@ pub fn read_model_with(path: impl AsRef<Path>, options: &ModelOptions) -> Result
             "the path is longer than the limit of {MOST_PATH_BYTES} bytes"
         )));
     }
-    let name = lookup::Name::parse(path).filter(|_| options.look_up && shard::is_missing(path));
+    let name = lookup::Name::parse(path).filter(|_| options.look_up && path.symlink_metadata().is_err());
     let source = match name {
         Some(name) => name.find()?,
         None if path.is_dir() => folder::source(path, None)?,

@@ -200,13 +200,16 @@ fn an_index_of_shards_that_a_converter_replaced_is_passed_over() {
 }
 
 #[test]
-fn an_index_can_list_the_single_file_among_others() {
+fn of_a_single_file_and_an_index_the_larger_counts() {
     let (folder, names) = (with_config(), ["model.safetensors", "model_mtp.safetensors"]);
     for name in names {
         folder.write(name, tensors(&[10]));
     }
     folder.write("model.safetensors.index.json", index(&names));
     assert_eq!(weights(&folder), Some(20));
+    folder.write(SHARDS[0], tensors(&[5]));
+    folder.write("model.safetensors.index.json", index(&SHARDS[..1]));
+    assert_eq!(weights(&folder), Some(10));
 }
 
 #[test]
