@@ -7,7 +7,6 @@ pub use names::named;
 pub use numbers::*;
 
 /// For a size of so few bare bytes that a unit was probably left out, as in `--free 24`.
-#[allow(dead_code)]
 pub fn hint(command: &clap::Command, matches: &clap::ArgMatches) -> Option<String> {
     if let Some((name, matches)) = matches.subcommand() {
         return hint(command.find_subcommand(name)?, matches);
