@@ -242,7 +242,8 @@
 // children forked afterwards cannot use CUDA.
 #define MB_GPU_INIT_CUDA 1
 
-// `mb_gpu_query.flags`: ask NVML as well as CUDA on any OS, and answer with the smaller.
+// `mb_gpu_query.flags`: ask every source that knows the device, even where the first is enough, and
+// answer with the smallest.
 #define MB_GPU_READ_BOTH 2
 
 // `source`: cuMemGetInfo.
@@ -257,11 +258,47 @@
 // `source`: the host headroom, for an integrated GPU.
 #define MB_SOURCE_HOST 4
 
+// `source`: Windows' DXGI and performance counters.
+#define MB_SOURCE_DXGI 5
+
+// `source`: Intel's xe or i915 driver.
+#define MB_SOURCE_INTEL 6
+
+// `mb_gpu_info.limited_by`: the device's memory, as the `source` reads it.
+#define MB_GPU_LIMIT_DRIVER 1
+
+// `mb_gpu_info.limited_by`: a dmem cgroup.
+#define MB_GPU_LIMIT_DMEM 2
+
+// `mb_gpu_info.limited_by`: CUDA_MPS_PINNED_DEVICE_MEM_LIMIT.
+#define MB_GPU_LIMIT_MPS 3
+
+// `mb_gpu_info.limited_by`: Windows' budget for this process.
+#define MB_GPU_LIMIT_BUDGET 4
+
+// `mb_gpu_info.limited_by`: Windows' remaining commit, which GPU memory also takes.
+#define MB_GPU_LIMIT_COMMIT 5
+
+// `mb_gpu_info.limited_by`: the host's memory, for an integrated GPU.
+#define MB_GPU_LIMIT_HOST 6
+
+// `mb_gpu_info.limited_by`: a memory cgroup, for an integrated GPU.
+#define MB_GPU_LIMIT_CGROUP 7
+
 // `mb_gpu_info.known`: that field holds a figure.
 #define MB_GPU_KNOWN_CUDA_FREE_BYTES 1
 
 // `mb_gpu_info.known`: that field holds a figure.
 #define MB_GPU_KNOWN_NVML_FREE_BYTES 2
+
+// `mb_gpu_info.known`: that field holds a figure.
+#define MB_GPU_KNOWN_OPTIMISTIC_BYTES 4
+
+// `mb_gpu_info.known`: that field holds a figure.
+#define MB_GPU_KNOWN_PINNABLE_BYTES 8
+
+// `mb_gpu_device.known`: that field holds a figure.
+#define MB_DEVICE_KNOWN_ORDINAL 1
 
 // `kind`: K and V for every token.
 #define MB_LAYER_FULL 0
@@ -619,7 +656,7 @@ typedef struct mb_fill_info {
     uint64_t filled_bytes;
 } mb_fill_info;
 
-// What to ask of `mb_gpu_free` and `mb_gpu_count`.
+// What to ask of `mb_gpu_free`, `mb_gpu_count` and `mb_gpu_list`.
 typedef struct mb_gpu_query {
     // sizeof(mb_gpu_query).
     uint32_t struct_size;
@@ -628,8 +665,10 @@ typedef struct mb_gpu_query {
     // An `MB_SELECT_*`. An `ordinal` or `id` that it does not ask for is an error.
     uint32_t select_by;
     // The device's number in this process, as CUDA gives it; as HIP does where there is no NVIDIA card.
+    // Where there is no AMD card either, 0 is the only GPU of another maker.
     uint32_t ordinal;
-    // A UUID or a unique prefix of one ("GPU-...", "MIG-..."), or a PCI address ("0000:01:00.0").
+    // An id from `mb_gpu_list`, a UUID or a unique prefix of one ("GPU-...", "MIG-..."), or a PCI address
+    // ("0000:01:00.0").
     const char *id;
     // A folder holding proc/, sys/ and dev/ to read instead of /. The drivers stay the live ones.
     const char *root;
@@ -647,7 +686,7 @@ typedef struct mb_gpu_info {
     uint64_t known;
     // What this process can still allocate on the device without failing or being paged out.
     uint64_t free_bytes;
-    // The device's memory, as the deciding reading gives it.
+    // The device's memory, as the deciding reading gives it, or a smaller limit on it.
     uint64_t total_bytes;
     // Optional: CUDA's own figure.
     uint64_t cuda_free_bytes;
@@ -661,7 +700,34 @@ typedef struct mb_gpu_info {
     char uuid[96];
     // The product name. Empty if unknown.
     char name[96];
+    // The `MB_GPU_LIMIT_*` that decided `free_bytes`.
+    uint32_t limited_by;
+    // The maker's PCI id: 0x10de is NVIDIA, 0x1002 AMD and 0x8086 Intel.
+    uint32_t vendor_id;
+    // Optional: for an integrated GPU, `free_bytes` without the memory cgroup, which is not charged for it.
+    uint64_t optimistic_bytes;
+    // Optional: on Windows, how much more host memory this process may pin for the device.
+    uint64_t pinnable_bytes;
 } mb_gpu_info;
+
+// One GPU of `mb_gpu_list`. It has no `struct_size`: the call takes a stride.
+typedef struct mb_gpu_device {
+    // `MB_DEVICE_KNOWN_*` bits.
+    uint64_t known;
+    // Optional: what a query's `ordinal` takes. A hidden card or a second maker's has none, nor has one
+    // whose place only its runtime knows.
+    uint32_t ordinal;
+    // The maker's PCI id, as in `mb_gpu_info`.
+    uint32_t vendor_id;
+    // What a query's `id` takes.
+    char id[96];
+    // "GPU-..." or "MIG-...". Empty if unknown.
+    char uuid[96];
+    // The product name. Empty if unknown.
+    char name[96];
+    // Such as "0000:01:00.0". Empty if unknown.
+    char pci_address[24];
+} mb_gpu_device;
 
 // Consecutive layers that are alike. Sizes are in elements, for the whole model, not one rank.
 // Fields that the kind does not use must be 0. It grows by its array's `run_stride`.
@@ -1057,6 +1123,14 @@ typedef mb_status (*mb_model_read_fn)(const struct mb_model_query *query,
 // `mb_type_from_ggml`, for `dlsym`.
 typedef mb_status (*mb_type_from_ggml_fn)(uint32_t ggml_type, uint32_t *out, struct mb_error *error);
 
+// `mb_gpu_list`, for `dlsym`.
+typedef mb_status (*mb_gpu_list_fn)(const struct mb_gpu_query *query,
+                                    struct mb_gpu_device *devices,
+                                    uint32_t capacity,
+                                    uint32_t stride,
+                                    uint32_t *count,
+                                    struct mb_error *error);
+
 // `mb_host_fill`, for `dlsym`.
 typedef mb_status (*mb_host_fill_fn)(const struct mb_fill_query *query,
                                      struct mb_fill_info *out,
@@ -1118,16 +1192,35 @@ void mb_host_watch_close(struct mb_host_watch *watch);
 //
 // It never creates a context, and leaves the thread's current one as it was.
 //
-//   integrated GPU                       the host headroom
-//   native Linux, with a context         CUDA's figure; NVML is not loaded
-//   Windows or WSL2, with a context      the smaller of CUDA's and NVML's
-//   no context on the device             NVML's, with `MB_WARN_NO_CONTEXT`
-//   AMD card on Linux                    amdgpu's counters
+// The answer is the smallest of all that binds the process, and `limited_by` names it:
+//
+//   NVIDIA on Linux      CUDA's figure; without a context NVML's, under any MPS limit
+//   NVIDIA under WSL2    the smaller of CUDA's and NVML's
+//   AMD, Intel on Linux  the kernel driver's counters
+//   any card on Linux    a dmem cgroup
+//   any card on Windows  the card's memory less every process's use, the budget, and commit
+//   integrated GPU       its driver's pool, and the host headroom
+//
+// It reads live environment variables, so it must not run beside setenv or putenv in another thread:
+// CUDA_VISIBLE_DEVICES and CUDA_DEVICE_ORDER to number NVIDIA's cards before CUDA is initialised;
+// CUDA_MPS_* on Linux without a context; ROCR_, HIP_ and CUDA_VISIBLE_DEVICES to number AMD's. With
+// a CUDA context on the device it reads none, but a driver reads its own when it is initialised.
 mb_status mb_gpu_free(const struct mb_gpu_query *query, struct mb_gpu_info *out, struct mb_error *error);
 
 // Counts the devices that an `ordinal` can name. A machine with no driver has none.
-// `query` may be NULL, and must not select a device.
+// `query` may be NULL, and must not select a device. It reads the environment as `mb_gpu_free` does.
 mb_status mb_gpu_count(const struct mb_gpu_query *query, uint32_t *count, struct mb_error *error);
+
+// Lists every GPU of every maker: first those that have an ordinal, in its order. It reads no memory.
+//
+// It sets `count` to how many there are, and fills at most `capacity` of `devices`, which may be NULL
+// if that is 0. `stride` is sizeof(mb_gpu_device). `query` is as for `mb_gpu_count`.
+mb_status mb_gpu_list(const struct mb_gpu_query *query,
+                      struct mb_gpu_device *devices,
+                      uint32_t capacity,
+                      uint32_t stride,
+                      uint32_t *count,
+                      struct mb_error *error);
 
 // Divides a memory reading among a model's costs, and says what fits in the rest. It is pure
 // arithmetic, with no heap. "Does not fit" is `MB_OK` with a shortfall.

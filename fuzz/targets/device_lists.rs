@@ -1,4 +1,4 @@
-//! The `*_VISIBLE_DEVICES` lists and device ids, against the NVML double and AMD cards in sysfs.
+//! The `*_VISIBLE_DEVICES` lists, MPS limits, device ids and Intel's answers, against the NVML double and sysfs.
 
 #![no_main]
 
@@ -19,7 +19,9 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
             file("unique_id", &format!("d{card}"));
             file("uevent", &format!("PCI_SLOT_NAME=0000:1{card}:00.0"));
         }
+        write("sys/class/drm/renderD128/device/uevent", "DRIVER=xe\nPCI_SLOT_NAME=0000:20:00.0");
     });
+    write("dev/dri/renderD128", text);
     let text = text.replace('\0', "");
     let mut parts = text.split('~');
     let [list, inner_list, id] = [(); 3].map(|()| parts.next().unwrap_or_default());
@@ -28,12 +30,19 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     unsafe {
         std::env::set_var("DOUBLE_GPUS", if inner_list.is_empty() { NVIDIA } else { "" });
         std::env::set_var("CUDA_VISIBLE_DEVICES", list);
+        std::env::set_var("CUDA_MPS_PINNED_DEVICE_MEM_LIMIT", id);
     }
     let mut query = GpuQuery::default();
     query.root = Some(".".into());
     if let Some(count) = answer(membudget::gpu_count(&query)) {
         query.device = Device::Ordinal(count);
         assert!(membudget::gpu_free(&query).is_err());
+    }
+    query.device = Device::Current;
+    for device in answer(membudget::gpu_list(&query)).unwrap_or_default() {
+        query.device = Device::Id(device.id);
+        let failure = membudget::gpu_free(&query).err();
+        assert!(failure.is_none_or(|error| error.kind() == membudget::ErrorKind::Unreadable));
     }
     query.device = if id.is_empty() { Device::Current } else { Device::Id(id.into()) };
     answer(membudget::gpu_free(&query));

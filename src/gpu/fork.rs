@@ -8,21 +8,27 @@ use crate::error::{Error, Result};
 /// The process id, above the number of its calls in flight. One word, so that a fork sees both.
 static STATE: AtomicU64 = AtomicU64::new(0);
 
-pub(super) struct InDriver(());
+pub(super) struct InDriver {
+    /// What was set up under another id was set up by a parent.
+    pub process: u32,
+}
 
 impl InDriver {
     pub fn enter() -> Result<Self> {
-        let process = u64::from(std::process::id());
+        let id = std::process::id();
+        let process = u64::from(id);
         let next = |state: u64| match (state >> 32 == process, state as u32) {
             (true, _) => Some(state + 1),
             (false, 0) => Some(process << 32 | 1),
             (false, _) => None,
         };
-        STATE.fetch_update(Ordering::SeqCst, Ordering::SeqCst, next).map(|_| Self(())).map_err(|_| {
-            Error::unreadable(
-                "this process was forked during a GPU call, so the drivers cannot be used in it",
-            )
-        })
+        STATE.fetch_update(Ordering::SeqCst, Ordering::SeqCst, next).map(|_| Self { process: id }).map_err(
+            |_| {
+                Error::unreadable(
+                    "this process was forked during a GPU call, so the drivers cannot be used in it",
+                )
+            },
+        )
     }
 }
 

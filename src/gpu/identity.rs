@@ -2,18 +2,21 @@
 
 use std::fmt;
 
+pub(super) const NVIDIA: u32 = 0x10de;
+pub(super) const AMD: u32 = 0x1002;
+pub(super) const INTEL: u32 = 0x8086;
+
+/// What one source knows a device by.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Identity {
+    pub vendor_id: u32,
     pub uuid: Option<String>,
     pub name: Option<String>,
     pub pci: Option<Pci>,
+    pub luid: Option<Luid>,
 }
 
 impl Identity {
-    pub fn is_whole(&self) -> bool {
-        self.uuid.is_some() && self.name.is_some() && self.pci.is_some()
-    }
-
     pub fn is_mig(&self) -> bool {
         self.uuid.as_ref().is_some_and(|uuid| uuid.starts_with("MIG-"))
     }
@@ -21,6 +24,44 @@ impl Identity {
     pub fn uuid_starts_with(&self, prefix: &str) -> bool {
         let start = self.uuid.as_ref().and_then(|uuid| uuid.get(..prefix.len()));
         start.is_some_and(|start| start.eq_ignore_ascii_case(prefix))
+    }
+
+    /// Whether two sources mean one device, by the surest name that both have. MIG instances share an address.
+    pub fn is_same(&self, other: &Self) -> bool {
+        fn agree<T: PartialEq>(one: &Option<T>, other: &Option<T>) -> Option<bool> {
+            Some(one.as_ref()? == other.as_ref()?)
+        }
+        let by_uuid = agree(&self.uuid, &other.uuid).filter(|_| self.vendor_id == NVIDIA);
+        let verdict = by_uuid
+            .or_else(|| agree(&self.luid, &other.luid))
+            .or_else(|| agree(&self.pci, &other.pci))
+            .or_else(|| agree(&self.name, &other.name));
+        self.vendor_id == other.vendor_id && verdict == Some(true)
+    }
+
+    /// The name that selects it and no other. Only NVIDIA's UUIDs are sure to differ.
+    pub fn id(&self) -> Option<String> {
+        let uuid = self.uuid.clone().filter(|_| self.vendor_id == NVIDIA);
+        uuid.or_else(|| self.luid.map(|luid| luid.to_string()))
+            .or_else(|| self.pci.map(|pci| pci.to_string()))
+    }
+}
+
+/// Windows' name for an adapter, which holds until the next boot.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Luid(pub u64);
+
+impl Luid {
+    pub fn parse(text: &str) -> Option<Self> {
+        let (kind, digits) = text.split_once('-')?;
+        let value = u64::from_str_radix(digits, 16).ok()?;
+        kind.eq_ignore_ascii_case("LUID").then_some(Self(value))
+    }
+}
+
+impl fmt::Display for Luid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "LUID-{:016x}", self.0)
     }
 }
 

@@ -1,26 +1,31 @@
-//! GPU free memory: one file per driver, device selection, and one rule over the readings.
+//! GPU free memory: one back end for each source, a survey across them, and one rule.
 
 mod amd;
-mod cuda;
+mod back_end;
+mod dmem;
+mod drm;
 mod fork;
 mod identity;
+mod intel;
 mod library;
 mod nvidia;
-mod nvml;
+mod reading;
 mod rule;
 mod select;
+mod survey;
+#[cfg(windows)]
+mod windows;
+mod wsl;
 
 use std::path::PathBuf;
 
-use once_cell::race::OnceBool;
-
 use crate::error::{Error, ErrorKind, Result};
-use crate::host::{HostQuery, host_headroom};
 use crate::named::named_enum;
 use crate::system::files::Files;
 use crate::warning::Warnings;
-use nvidia::Nvidia;
+use back_end::Call;
 use select::Wanted;
+use survey::Survey;
 
 /// Which GPU a query means.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -29,22 +34,24 @@ pub enum Device {
     /// The calling thread's current CUDA device; without one, the only visible device.
     #[default]
     Current,
-    /// The device that CUDA gives this number in this process. Where there is no NVIDIA card, HIP's number.
+    /// The device that CUDA gives this number in this process. Where there is no NVIDIA card, HIP's number,
+    /// and where there is no AMD card either, 0 is the only GPU of another maker.
     Ordinal(u32),
-    /// A UUID or a unique prefix of one (`GPU-...`, `MIG-...`), or a PCI address (`0000:01:00.0`).
+    /// An id from [`gpu_list`], a UUID or a unique prefix of one (`GPU-...`, `MIG-...`), or a PCI address
+    /// (`0000:01:00.0`).
     Id(String),
 }
 
-/// What to ask of [`gpu_free`] and [`gpu_count`].
+/// What to ask of [`gpu_free`], [`gpu_count`] and [`gpu_list`].
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct GpuQuery {
-    /// The device. [`gpu_count`] takes only the default.
+    /// The device. [`gpu_count`] and [`gpu_list`] take only the default.
     pub device: Device,
     /// Allow CUDA to be loaded and initialised. That creates no context, but children forked
     /// afterwards cannot use CUDA.
     pub init_cuda: bool,
-    /// Ask NVML as well as CUDA on any OS, and answer with the smaller.
+    /// Ask every source that knows the device, even where the first is enough, and answer with the smallest.
     pub read_both: bool,
     /// A folder holding `proc/`, `sys/` and `dev/` to read instead of `/`. The drivers stay the live ones.
     pub root: Option<PathBuf>,
@@ -61,6 +68,30 @@ named_enum! {
         Amdgpu = 3, "amdgpu";
         /// The host headroom, for an integrated GPU.
         Host = 4, "host";
+        /// Windows' DXGI and performance counters.
+        Dxgi = 5, "dxgi";
+        /// Intel's xe or i915 driver.
+        Intel = 6, "intel";
+    }
+}
+
+named_enum! {
+    /// What leaves a process the least room on a GPU.
+    GpuLimit {
+        /// The device's memory, as the `source` reads it.
+        Driver = 1, "driver";
+        /// A `dmem` cgroup.
+        Dmem = 2, "dmem";
+        /// `CUDA_MPS_PINNED_DEVICE_MEM_LIMIT`.
+        Mps = 3, "mps";
+        /// Windows' budget for this process.
+        Budget = 4, "budget";
+        /// Windows' remaining commit, which GPU memory also takes.
+        Commit = 5, "commit";
+        /// The host's memory, for an integrated GPU.
+        Host = 6, "host";
+        /// A memory cgroup, for an integrated GPU.
+        Cgroup = 7, "cgroup";
     }
 }
 
@@ -70,7 +101,7 @@ named_enum! {
 pub struct GpuInfo {
     /// What this process can still allocate on the device without failing or being paged out.
     pub free_bytes: u64,
-    /// The device's memory, as the deciding reading gives it.
+    /// The device's memory, as the deciding reading gives it, or a smaller limit on it.
     pub total_bytes: u64,
     /// CUDA's own figure.
     pub cuda_free_bytes: Option<u64>,
@@ -88,43 +119,86 @@ pub struct GpuInfo {
     pub pci_address: Option<String>,
     /// Reasons to trust the answer less.
     pub warnings: Warnings,
+    /// The limit that decided `free_bytes`.
+    pub limited_by: GpuLimit,
+    /// For an integrated GPU, `free_bytes` without the memory cgroup, which is not charged for it.
+    pub optimistic_bytes: Option<u64>,
+    /// On Windows, how much more host memory this process may pin for the device.
+    pub pinnable_bytes: Option<u64>,
+    /// The maker's PCI id: `0x10de` is NVIDIA, `0x1002` AMD and `0x8086` Intel.
+    pub vendor_id: u32,
+}
+
+/// One GPU of [`gpu_list`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct GpuDevice {
+    /// What [`Device::Id`] takes.
+    pub id: String,
+    /// What [`Device::Ordinal`] takes. A hidden card or a second maker's has none, nor has one whose
+    /// place only its runtime knows.
+    pub ordinal: Option<u32>,
+    /// The maker's PCI id, as in [`GpuInfo`].
+    pub vendor_id: u32,
+    /// `GPU-...` or `MIG-...`.
+    pub uuid: Option<String>,
+    /// The product name.
+    pub name: Option<String>,
+    /// Such as `0000:01:00.0`.
+    pub pci_address: Option<String>,
 }
 
 /// Reads how much memory this process can still allocate on a GPU. It never creates a context.
+///
+/// Where no CUDA context settles the matter, it reads the environment variables that CUDA or HIP will.
+/// Do not change the environment in another thread meanwhile.
 pub fn gpu_free(query: &GpuQuery) -> Result<GpuInfo> {
     let wanted = Wanted::new(&query.device)?;
-    let files = Files::new(query.root.as_deref())?;
-    let readings =
-        match Nvidia::open(query).and_then(|nvidia| nvidia.read(&wanted, is_wddm(&files), query.read_both)) {
-            Ok(readings) => readings,
-            Err(miss) if miss.may_be_amd(&wanted) => amd::read(&files, &wanted)?.ok_or(miss.error)?,
-            Err(miss) => return Err(miss.error),
-        };
-    rule::decide(readings, || host_headroom(&HostQuery { root: query.root.clone(), ..HostQuery::default() }))
+    with_survey(query, |survey| {
+        let device = survey.select(&wanted)?;
+        rule::decide(survey.gather(device)?)
+    })
 }
 
 /// Counts the devices that [`Device::Ordinal`] can name. A machine with no driver has none.
 pub fn gpu_count(query: &GpuQuery) -> Result<u32> {
     if query.device != Device::Current {
-        return Err(Error::new(ErrorKind::InvalidArgument, "a count cannot select a device"));
+        return Err(Error::invalid("a count cannot select a device"));
     }
+    with_survey(query, |survey| match survey.numbered() {
+        Ok(numbered) => Ok(numbered.devices.len() as u32),
+        Err(error) if matches!(error.kind(), ErrorKind::NoDevice | ErrorKind::Unsupported) => Ok(0),
+        Err(error) => Err(error),
+    })
+}
+
+/// Lists every GPU of every maker: first those that have an ordinal, in its order. It reads no memory.
+///
+/// ```no_run
+/// let mut query = membudget::GpuQuery::default();
+/// for device in membudget::gpu_list(&Default::default())? {
+///     query.device = membudget::Device::Id(device.id);
+///     println!("{} bytes are free", membudget::gpu_free(&query)?.free_bytes);
+/// }
+/// # Ok::<(), membudget::Error>(())
+/// ```
+pub fn gpu_list(query: &GpuQuery) -> Result<Vec<GpuDevice>> {
+    if query.device != Device::Current {
+        return Err(Error::invalid("a list cannot select a device"));
+    }
+    with_survey(query, |survey| survey.list())
+}
+
+fn with_survey<T>(query: &GpuQuery, ask: impl FnOnce(&Survey) -> Result<T>) -> Result<T> {
     let files = Files::new(query.root.as_deref())?;
-    match Nvidia::open(query).and_then(|nvidia| nvidia.count()) {
-        Ok(count) => Ok(count),
-        Err(miss) if miss.no_card => Ok(amd::count(&files)?),
-        Err(miss) => Err(miss.error),
-    }
+    let call = Call::new(query, &files)?;
+    ask(&Survey::new(&call))
 }
 
 /// Reads every file that a GPU call could, for a capture.
 pub(crate) fn touch_files(files: &Files) {
-    is_wddm(files);
-    amd::touch_files(files);
-}
-
-/// WSL2 is WDDM underneath.
-fn is_wddm(files: &Files) -> bool {
-    static LIVE: OnceBool = OnceBool::new();
-    let look = || cfg!(windows) || files.exists("/dev/dxg");
-    if files.is_direct() { LIVE.get_or_init(look) } else { look() }
+    let query = GpuQuery::default();
+    if let Ok(call) = Call::new(&query, files) {
+        Survey::new(&call).touch_files();
+    }
 }

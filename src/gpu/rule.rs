@@ -1,107 +1,122 @@
-//! Reconciles a device's readings. Pure: being under WDDM is a value like any other.
+//! Takes the smallest of all that binds a process on a device, and names it. Pure.
 
-use super::identity::Identity;
-use super::{GpuInfo, GpuSource};
-use crate::error::{Error, Result};
-use crate::host::HostInfo;
+use super::identity::NVIDIA;
+use super::reading::{Bound, Evidence, Memory, Pool, Reading};
+use super::{GpuInfo, GpuLimit, GpuSource};
+use crate::error::{Error, ErrorKind, Result};
+use crate::host::DevicePool;
 use crate::warning::{Warning, Warnings};
 
-#[derive(Debug, Clone, Default)]
-pub(super) enum Reading {
-    /// Not asked. For CUDA, that is because the process has no context on the device.
-    #[default]
-    Absent,
-    Memory {
-        free_bytes: u64,
-        total_bytes: u64,
-    },
-    NotSupported,
-    Failed(Error),
+/// The first source that knows decides. Failing that, a suspicion does.
+fn pool(readings: &[Reading]) -> Pool {
+    let mut pools = readings.iter().map(|reading| reading.pool).filter(|pool| *pool != Pool::Unknown);
+    let known = pools.clone().find(|pool| *pool != Pool::PerhapsHost);
+    known.or(pools.next()).unwrap_or(Pool::Dedicated)
 }
 
-#[derive(Debug, Default)]
-pub(super) struct Readings {
-    pub identity: Identity,
-    pub wddm: bool,
-    /// What CUDA says, if it could be asked.
-    pub integrated: Option<bool>,
-    pub has_context: bool,
-    pub cuda: Reading,
-    pub nvml: Reading,
-    pub amdgpu: Reading,
-    pub amd_apu: bool,
+pub(super) fn is_unified(readings: &[Reading]) -> bool {
+    pool(readings) != Pool::Dedicated
 }
 
-impl Reading {
-    /// Free and total. Shims that enforce a quota wrap `free` when the process is over it.
-    pub fn usable(&self) -> Option<(u64, u64)> {
-        match *self {
-            Self::Memory { free_bytes, total_bytes } if total_bytes > 0 && free_bytes <= total_bytes => {
-                Some((free_bytes, total_bytes))
-            }
-            _ => None,
-        }
-    }
-
-    fn failed(&self) -> bool {
-        !matches!(self, Self::Absent) && self.usable().is_none()
-    }
-
-    fn fault(&self, driver: &str) -> Option<String> {
-        match self {
-            Self::Absent => None,
-            Self::Memory { free_bytes, total_bytes } => {
-                Some(format!("{driver} reports {free_bytes} bytes free of {total_bytes}"))
-            }
-            Self::NotSupported => Some(format!("{driver} does not report this device's memory")),
-            Self::Failed(error) => Some(error.to_string()),
-        }
-    }
+/// Whether a further source's figure for the device's memory would add nothing.
+pub(super) fn is_settled(readings: &[Reading]) -> bool {
+    is_unified(readings) || readings.iter().any(|reading| reading.memory.is_ok() && reading.counts_others)
 }
 
-pub(super) fn decide(readings: Readings, host: impl FnOnce() -> Result<HostInfo>) -> Result<GpuInfo> {
-    let Readings { wddm, has_context, ref cuda, ref nvml, ref amdgpu, .. } = readings;
-    let no_memory = matches!(nvml, Reading::NotSupported | Reading::Memory { total_bytes: 0, .. });
-    let inferred = readings.integrated.is_none() && no_memory && !wddm && !readings.identity.is_mig();
-    let unified = readings.integrated == Some(true) || inferred;
+pub(super) fn decide(evidence: Evidence) -> Result<GpuInfo> {
+    let Evidence { device, readings, limits, host } = evidence;
+    // Of an integrated GPU, a source that does not know it for one sees only the carve-out.
+    let counted =
+        readings.iter().filter(|reading| host.is_none() || matches!(reading.pool, Pool::Host { .. }));
+    let usable = counted.clone().filter_map(|reading| Some((reading, *reading.memory.as_ref().ok()?)));
+    let carve_out_bytes = counted.clone().map(carve_out_bytes).min().unwrap_or(0);
 
-    let (source, (free_bytes, total_bytes), warnings) = if unified {
-        let host = host()?;
-        (
-            GpuSource::Host,
-            (host.headroom_bytes, host.total_bytes),
-            host.warnings.with(Warning::UnifiedInferred, inferred),
-        )
-    } else {
-        let all = [(GpuSource::Cuda, cuda), (GpuSource::Nvml, nvml), (GpuSource::Amdgpu, amdgpu)];
-        let usable = all.into_iter().filter_map(|(source, reading)| Some((source, reading.usable()?)));
-        let (source, memory) = usable.min_by_key(|(_, (free, _))| *free).ok_or_else(|| failure(&readings))?;
-        let warnings = Warnings::default()
-            .with(Warning::NoContext, source == GpuSource::Nvml && !has_context)
-            .with(Warning::CudaFailed, cuda.failed())
-            .with(if wddm { Warning::OtherProcessesUncounted } else { Warning::NvmlFailed }, nvml.failed())
-            .with(Warning::AmdApu, readings.amd_apu);
-        (source, memory, warnings)
-    };
+    let from_drivers = usable.clone().map(|(reading, memory)| (reading.source, memory));
+    let from_host = host.as_ref().map(|host| (GpuSource::Host, host_memory(host, carve_out_bytes)));
+    let memories = from_drivers.chain(from_host);
+    let smallest = memories.clone().min_by_key(|(_, memory)| memory.free_bytes);
+    let (source, memory) = smallest.ok_or_else(|| failure(&readings))?;
+
+    let kind = if source == GpuSource::Host { GpuLimit::Host } else { GpuLimit::Driver };
+    let own = Bound { kind, room_bytes: memory.free_bytes, limit_bytes: None };
+    let wddm = readings.iter().find_map(|reading| reading.wddm);
+    let budget = wddm.map(|wddm| Bound { kind: GpuLimit::Budget, room_bytes: wddm.budget_bytes, ..own });
+    let enforced = limits.bounds.iter().copied().chain(budget).fold(own, tighter);
+    let cgroup = host.as_ref().and_then(|host| cgroup_bound(host, carve_out_bytes));
+    let tightest = cgroup.into_iter().fold(enforced, tighter);
+
+    let pools = memories.filter(|_| host.is_some()).map(|(_, memory)| memory.total_bytes);
+    let quotas = limits.bounds.iter().chain(&cgroup).filter_map(|bound| bound.limit_bytes);
+    let total_bytes = pools.chain(quotas).fold(memory.total_bytes, u64::min);
+
+    let is_all_host = host.is_some() && carve_out_bytes == 0;
+    let counts_others = is_all_host || usable.clone().any(|(reading, _)| reading.counts_others);
+    let has_context = readings.iter().any(|reading| reading.has_context);
+    let warnings = counted
+        .map(|reading| reading.warnings)
+        .chain(host.as_ref().map(|host| host.warnings))
+        .fold(limits.warnings, |all, more| Warnings(all.0 | more.0))
+        .with(Warning::NoContext, device.vendor_id == NVIDIA && !has_context)
+        .with(Warning::OtherProcessesUncounted, !counts_others)
+        .with(Warning::UnifiedInferred, pool(&readings) == Pool::PerhapsHost);
+
+    let reported = |source| readings.iter().find(|reading| reading.source == source)?.reported_free_bytes;
     Ok(GpuInfo {
-        free_bytes,
+        free_bytes: tightest.room_bytes,
         total_bytes,
-        cuda_free_bytes: cuda.usable().map(|(free, _)| free),
-        nvml_free_bytes: nvml.usable().map(|(free, _)| free),
+        cuda_free_bytes: reported(GpuSource::Cuda),
+        nvml_free_bytes: reported(GpuSource::Nvml),
         source,
-        unified,
-        uuid: readings.identity.uuid,
-        name: readings.identity.name,
-        pci_address: readings.identity.pci.map(|pci| pci.to_string()),
+        unified: host.is_some(),
+        uuid: device.uuid,
+        name: device.name,
+        pci_address: device.pci.map(|pci| pci.to_string()),
         warnings,
+        limited_by: tightest.kind,
+        optimistic_bytes: host.is_some().then_some(enforced.room_bytes),
+        pinnable_bytes: wddm.and_then(|wddm| wddm.pinnable_bytes),
+        vendor_id: device.vendor_id,
     })
 }
 
-fn failure(readings: &Readings) -> Error {
-    let Readings { cuda, nvml, amdgpu, .. } = readings;
-    let no_context =
-        || matches!(amdgpu, Reading::Absent).then(|| "this process has no CUDA context on it".to_owned());
-    let faults = [cuda.fault("CUDA").or_else(no_context), nvml.fault("NVML"), amdgpu.fault("amdgpu")];
-    let faults: Vec<_> = faults.into_iter().flatten().collect();
-    Error::unreadable(format!("no usable reading of the GPU: {}", faults.join("; ")))
+fn tighter(one: Bound, other: Bound) -> Bound {
+    if other.room_bytes < one.room_bytes { other } else { one }
+}
+
+fn carve_out_bytes(reading: &Reading) -> u64 {
+    match reading.pool {
+        Pool::Host { carve_out_bytes } => carve_out_bytes,
+        _ => 0,
+    }
+}
+
+/// Free CMA takes only pages that can be moved, and a driver pins its own.
+fn host_memory(host: &DevicePool, carve_out_bytes: u64) -> Memory {
+    let free_bytes = host.uncapped_bytes.saturating_sub(host.free_cma_bytes);
+    Memory {
+        free_bytes: free_bytes.saturating_add(carve_out_bytes),
+        total_bytes: host.host_total_bytes.saturating_add(carve_out_bytes),
+    }
+}
+
+/// A memory cgroup is not charged for a GPU's pages, but it is what the operator meant the process to have.
+fn cgroup_bound(host: &DevicePool, carve_out_bytes: u64) -> Option<Bound> {
+    let is_limited = host.headroom_bytes < host.uncapped_bytes || host.total_bytes < host.host_total_bytes;
+    is_limited.then_some(Bound {
+        kind: GpuLimit::Cgroup,
+        room_bytes: host.headroom_bytes.saturating_add(carve_out_bytes),
+        limit_bytes: Some(host.total_bytes.saturating_add(carve_out_bytes)),
+    })
+}
+
+fn failure(readings: &[Reading]) -> Error {
+    let faults = readings.iter().filter_map(|reading| reading.memory.as_ref().err());
+    if let Some(fault) = faults.clone().find(|fault| fault.kind() == ErrorKind::NoMemory) {
+        return fault.clone();
+    }
+    let mut causes: Vec<_> = faults.map(Error::to_string).collect();
+    if causes.is_empty() {
+        causes.push("it is gone".into());
+    }
+    Error::unreadable(format_args!("no usable reading of the GPU: {}", causes.join("; ")))
 }

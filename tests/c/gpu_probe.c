@@ -4,9 +4,13 @@
  *   retain:N, context:N         give device N a context; `context` also makes it current
  *   flags:N, root:DIR           for the calls that follow
  *   current, ordinal:N, id:ID   mb_gpu_free
+ *   release:N                   give that context up, though it stays current
+ *   list                        mb_gpu_list, as ordinal=id for each, with the id cut short
+ *   mark                        empty the doubles' log, which also gets a line for each dlopen
  *   count                       mb_gpu_count
  *   fork                        carry on in a child
  */
+#define _GNU_SOURCE
 #include <inttypes.h>
 #include <string.h>
 
@@ -22,9 +26,22 @@
 #include <dlfcn.h>
 #include <sys/wait.h>
 #include <unistd.h>
-#define LOAD_CUDA() dlopen("libcuda.so.1", RTLD_NOW)
-#define NVML_LOADED() (dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_NOLOAD) != NULL)
+#define UNLOGGED_DLOPEN ((void *(*)(const char *, int))dlsym(RTLD_NEXT, "dlopen"))
+#define LOAD_CUDA() UNLOGGED_DLOPEN("libcuda.so.1", RTLD_NOW)
+#define NVML_LOADED() (UNLOGGED_DLOPEN("libnvidia-ml.so.1", RTLD_NOW | RTLD_NOLOAD) != NULL)
 #define SYMBOL(name) dlsym(cuda, name)
+#endif
+
+static void write_log(const char *mode, const char *text) {
+    FILE *log = getenv("DOUBLE_LOG") ? fopen(getenv("DOUBLE_LOG"), mode) : NULL;
+    if (log) fputs(text, log), fclose(log);
+}
+
+#ifndef _WIN32
+void *dlopen(const char *name, int flags) {
+    write_log("a", "dlopen\n");
+    return UNLOGGED_DLOPEN(name, flags);
+}
 #endif
 
 static void *cuda;
@@ -60,6 +77,8 @@ static void read_free(uint32_t select_by, uint32_t ordinal, const char *id) {
            gpu.total_bytes >> 20, gpu.cuda_free_bytes >> 20, gpu.nvml_free_bytes >> 20);
     printf("known=%" PRIu64 "\nwarnings=%" PRIu64 "\nsource=%" PRIu32 "\nunified=%" PRIu32 "\n", gpu.known,
            gpu.warnings, gpu.source, gpu.unified);
+    printf("limited_by=%" PRIu32 "\nvendor=%" PRIu32 "\noptimistic=%" PRIu64 "\npinnable=%" PRIu64 "\n",
+           gpu.limited_by, gpu.vendor_id, gpu.optimistic_bytes >> 20, gpu.pinnable_bytes >> 20);
     printf("uuid=%s\nname=%s\npci=%s\n", gpu.uuid, gpu.name, gpu.pci_address);
 }
 
@@ -68,6 +87,25 @@ static void count(void) {
     mb_error error;
     report(mb_gpu_count(&settings, &found, &error), &error);
     printf("count=%" PRIu32 "\n", found);
+}
+
+static void list(void) {
+    mb_gpu_device devices[16] = {{0}};
+    uint32_t found = 0, again = 0;
+    mb_error error;
+    CHECK(mb_gpu_list(&settings, NULL, 1, sizeof *devices, &found, NULL) == MB_ERR_INVALID_ARGUMENT);
+    CHECK(mb_gpu_list(&settings, devices, 1, 8, &found, NULL) == MB_ERR_INVALID_ARGUMENT);
+    mb_gpu_list(&settings, devices, 1, sizeof *devices, &again, NULL);
+    CHECK(!devices[1].id[0]);
+    report(mb_gpu_list(&settings, devices, 16, sizeof *devices, &found, &error), &error);
+    CHECK(found == again);
+    printf("list=");
+    for (uint32_t at = 0; at < found; at++) {
+        if (at) printf(" ");
+        if (devices[at].known & MB_DEVICE_KNOWN_ORDINAL) printf("%" PRIu32 "=", devices[at].ordinal);
+        printf("%.21s", devices[at].id);
+    }
+    printf("\n");
 }
 
 static void carry_on_in_child(void) {
@@ -96,6 +134,9 @@ int main(int argc, char **argv) {
         else if (!strcmp(step, "ordinal")) read_free(MB_SELECT_ORDINAL, atoi(value), NULL);
         else if (!strcmp(step, "id")) read_free(MB_SELECT_ID, 0, value);
         else if (!strcmp(step, "count")) count();
+        else if (!strcmp(step, "list")) list();
+        else if (!strcmp(step, "mark")) write_log("w", "");
+        else if (!strcmp(step, "release")) ((int (*)(int))SYMBOL("cuDevicePrimaryCtxRelease_v2"))(atoi(value));
         else if (!strcmp(step, "fork")) carry_on_in_child();
         else CHECK(!"a known step");
     }

@@ -21,6 +21,8 @@ enum {
     CUDA_ERROR_NO_DEVICE = 100,
     CUDA_ERROR_INVALID_DEVICE = 101,
     CUDA_ERROR_INVALID_CONTEXT = 201,
+    CUDA_ERROR_CONTEXT_IS_DESTROYED = 709,
+    CUDA_ERROR_NOT_SUPPORTED = 801,
     CU_DEVICE_ATTRIBUTE_INTEGRATED = 18
 };
 #endif
@@ -101,6 +103,20 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
     return 0;
 }
 
+CUresult cuDeviceTotalMem_v2(size_t *bytes, CUdevice device) {
+    READY(cuDeviceTotalMem_v2);
+    *bytes = gpu_total(contexts[device].gpu);
+    return 0;
+}
+
+CUresult cuDeviceGetLuid(char *luid, unsigned *nodes, CUdevice device) {
+    long long value = gpu_number(contexts[device].gpu, "luid", 0);
+    READY(cuDeviceGetLuid);
+    memcpy(luid, &value, sizeof value);
+    *nodes = 1;
+    return value ? 0 : CUDA_ERROR_NOT_SUPPORTED;
+}
+
 CUresult cuCtxGetCurrent(CUcontext *context) {
     READY(cuCtxGetCurrent);
     *context = stack[depth];
@@ -152,6 +168,7 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
 CUresult cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes) {
     READY(cuMemGetInfo_v2);
     if (!stack[depth]) return CUDA_ERROR_INVALID_CONTEXT;
+    if (!__atomic_load_n(&stack[depth]->references, __ATOMIC_SEQ_CST)) return CUDA_ERROR_CONTEXT_IS_DESTROYED;
     *free_bytes = gpu_free(stack[depth]->gpu, "cuda");
     *total_bytes = gpu_total(stack[depth]->gpu);
     return 0;
@@ -192,7 +209,7 @@ CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device) {
 
 CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device) {
     READY(cuDevicePrimaryCtxRelease_v2);
-    __atomic_fetch_sub(&contexts[device].references, 1, __ATOMIC_SEQ_CST);
+    if (!__atomic_sub_fetch(&contexts[device].references, 1, __ATOMIC_SEQ_CST)) hold(-CONTEXT_BYTES);
     return 0;
 }
 #endif

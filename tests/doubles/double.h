@@ -1,9 +1,12 @@
-/* Shared by the CUDA and NVML doubles: real shared libraries that the environment drives.
+/* Shared by the drivers' doubles: real shared libraries that the environment drives.
  *
- *   DOUBLE_GPUS    devices in bus order, "key=value ...; ...". Sizes are MiB.
+ *   DOUBLE_GPUS    devices in NVML's order, "key=value ...; ...". Sizes are MiB.
  *                    id (hex; the UUID repeats it), name, bus, total, cuda and nvml (free memory),
  *                    reserved, integrated, lost, closed, mig (on a card), parent and slot (on an instance),
- *                    status (what NVML's memory calls return)
+ *                    status (what NVML's memory calls return), gi (an instance's GPU instance id)
+ *                  One with a luid is an adapter of Windows' too, and one without an id, which comes last, only that:
+ *                    vendor, software, shared (its size), budget and own (this process's usage), pinnable,
+ *                    used and shared_used (the counters)
  *   DOUBLE_ORDER   which of them CUDA shows, as "1 0"; by default all, in order
  *   DOUBLE_FAIL    calls that return a code, as "cuInit=34 nvmlInit_v2=9"
  *   DOUBLE_LOG     a file that gets a line for each call
@@ -53,6 +56,12 @@ static inline int gpu_count(void) {
     int count = 0;
     while (count < MOST_GPUS && gpu_text(count, "id")) count++;
     return count;
+}
+
+static inline int adapter_at(unsigned index) {
+    for (int gpu = 0; gpu < MOST_GPUS; gpu++)
+        if (gpu_text(gpu, "luid") && !index--) return gpu;
+    return -1;
 }
 
 static inline int card_of(int gpu) { return (int)gpu_number(gpu, "parent", gpu); }

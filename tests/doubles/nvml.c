@@ -22,6 +22,7 @@ typedef struct {
     char busId[32];
 } nvmlPciInfo_t;
 enum {
+    NVML_ERROR_UNINITIALIZED = 1,
     NVML_ERROR_INVALID_ARGUMENT = 2,
     NVML_ERROR_NOT_SUPPORTED = 3,
     NVML_ERROR_NO_PERMISSION = 4,
@@ -32,8 +33,12 @@ enum {
 
 #define MIG_SLOTS 7
 #define GPU(device) ((int)((char *)(device) - handles))
+#define READY(call) \
+    ENTER(call);    \
+    if (initialised_in != getpid()) return NVML_ERROR_UNINITIALIZED
 
 static char handles[MOST_GPUS], lock;
+static int initialised_in;
 
 /* As in a real driver, a fork while another thread is in here leaves the lock held for good. */
 static void work(void) {
@@ -67,6 +72,7 @@ static nvmlReturn_t memory_status(int gpu) {
 nvmlReturn_t nvmlInit_v2(void) {
     ENTER(nvmlInit_v2);
     work();
+    initialised_in = getpid();
     return 0;
 }
 
@@ -76,14 +82,14 @@ nvmlReturn_t nvmlShutdown(void) {
 }
 
 nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *count) {
-    ENTER(nvmlDeviceGetCount_v2);
+    READY(nvmlDeviceGetCount_v2);
     *count = 0;
     for (int gpu = 0; gpu < gpu_count(); gpu++) *count += card_of(gpu) == gpu;
     return 0;
 }
 
 nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *device) {
-    ENTER(nvmlDeviceGetHandleByIndex_v2);
+    READY(nvmlDeviceGetHandleByIndex_v2);
     for (int gpu = 0; gpu < gpu_count(); gpu++)
         if (card_of(gpu) == gpu && !index--) return handle_of(gpu, device);
     return NVML_ERROR_INVALID_ARGUMENT;
@@ -91,7 +97,7 @@ nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *device)
 
 nvmlReturn_t nvmlDeviceGetHandleByUUID(const char *uuid, nvmlDevice_t *device) {
     char own[64];
-    ENTER(nvmlDeviceGetHandleByUUID);
+    READY(nvmlDeviceGetHandleByUUID);
     for (int gpu = 0; gpu < gpu_count(); gpu++) {
         uuid_of(gpu, own, sizeof own);
         if (!strcmp(own, uuid)) return handle_of(gpu, device);
@@ -100,19 +106,19 @@ nvmlReturn_t nvmlDeviceGetHandleByUUID(const char *uuid, nvmlDevice_t *device) {
 }
 
 nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned size) {
-    ENTER(nvmlDeviceGetUUID);
+    READY(nvmlDeviceGetUUID);
     uuid_of(GPU(device), uuid, size);
     return 0;
 }
 
 nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char *name, unsigned size) {
-    ENTER(nvmlDeviceGetName);
+    READY(nvmlDeviceGetName);
     gpu_name(GPU(device), name, size);
     return 0;
 }
 
 nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t device, nvmlPciInfo_t *pci) {
-    ENTER(nvmlDeviceGetPciInfo_v3);
+    READY(nvmlDeviceGetPciInfo_v3);
     pci->bus = gpu_bus(GPU(device));
     snprintf(pci->busId, sizeof pci->busId, "00000000:%02X:00.0", pci->bus);
     return 0;
@@ -120,7 +126,7 @@ nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t device, nvmlPciInfo_t *pci) {
 
 /* The first version counts the driver's reserve as used. */
 nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *memory) {
-    ENTER(nvmlDeviceGetMemoryInfo);
+    READY(nvmlDeviceGetMemoryInfo);
     memory->total = gpu_total(GPU(device));
     memory->free = gpu_free(GPU(device), "nvml");
     memory->used = memory->total - memory->free;
@@ -129,7 +135,7 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *memory) 
 
 #ifndef OLD_DRIVER
 nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *memory) {
-    ENTER(nvmlDeviceGetMemoryInfo_v2);
+    READY(nvmlDeviceGetMemoryInfo_v2);
     if (memory->version != (sizeof *memory | 2 << 24)) return NVML_ERROR_INVALID_ARGUMENT;
     memory->total = gpu_total(GPU(device));
     memory->reserved = gpu_number(GPU(device), "reserved", 0) * MIB;
@@ -139,20 +145,33 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *me
 }
 
 nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned *current, unsigned *pending) {
-    ENTER(nvmlDeviceGetMigMode);
+    READY(nvmlDeviceGetMigMode);
     *current = *pending = (unsigned)gpu_number(GPU(device), "mig", 0);
     return *current ? 0 : NVML_ERROR_NOT_SUPPORTED;
 }
 
+nvmlReturn_t nvmlDeviceGetGpuInstanceId(nvmlDevice_t device, unsigned *id) {
+    READY(nvmlDeviceGetGpuInstanceId);
+    *id = (unsigned)gpu_number(GPU(device), "gi", 0);
+    return 0;
+}
+
+nvmlReturn_t nvmlDeviceGetComputeInstanceId(nvmlDevice_t device, unsigned *id) {
+    (void)device;
+    READY(nvmlDeviceGetComputeInstanceId);
+    *id = 0;
+    return 0;
+}
+
 nvmlReturn_t nvmlDeviceGetMaxMigDeviceCount(nvmlDevice_t device, unsigned *count) {
     (void)device;
-    ENTER(nvmlDeviceGetMaxMigDeviceCount);
+    READY(nvmlDeviceGetMaxMigDeviceCount);
     *count = MIG_SLOTS;
     return 0;
 }
 
 nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t device, unsigned slot, nvmlDevice_t *instance) {
-    ENTER(nvmlDeviceGetMigDeviceHandleByIndex);
+    READY(nvmlDeviceGetMigDeviceHandleByIndex);
     for (int gpu = 0; gpu < gpu_count(); gpu++)
         if (gpu_number(gpu, "parent", -1) == GPU(device) && gpu_number(gpu, "slot", 0) == slot)
             return handle_of(gpu, instance);

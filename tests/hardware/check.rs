@@ -1,23 +1,45 @@
-//! Holds `gpu_free` to a real NVIDIA GPU. It needs the driver and `nvidia-smi`, and nothing else.
+//! Holds `gpu_free` to a real GPU. It needs the driver and no toolkit.
 //!
-//!     hardware-check [ORDINAL]
+//!     hardware-check [ORDINAL|ID]
 //!
-//! It briefly takes all of the GPU's free memory. Exit status: 0 passed, 1 a check failed, 2 could not run.
+//! It briefly takes all of a discrete NVIDIA card's free memory, and at most 2 GiB of any other GPU's. It
+//! writes its report to membudget-report.txt. Exit status: 0 passed, 1 a check failed, 2 could not run.
 
-mod driver;
-mod scenes;
+mod common;
+mod cuda;
+mod nvidia;
+mod others;
 
 use std::process::{Command, ExitCode, Stdio};
 
-const USAGE: &str = "usage: hardware-check [ORDINAL]";
+use membudget::{Device, GpuDevice, GpuQuery};
+
+const USAGE: &str = "usage: hardware-check [ORDINAL|ID]";
+const REPORT_FILE: &str = "membudget-report.txt";
+const NVIDIA: u32 = 0x10de;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-/// What a process has done to CUDA cannot be undone, so each scene is this program run again.
-fn scene(name: &str) -> Result<Command> {
+/// What a process has done to a driver cannot be undone, so each scene is this program run again.
+fn scene(name: &str, id: &str) -> Result<Command> {
     let mut command = Command::new(std::env::current_exe()?);
-    command.args(["--scene", name]).stderr(Stdio::inherit());
+    command.args(["--scene", name, id]).stderr(Stdio::inherit());
     Ok(command)
+}
+
+fn play(name: &str, id: &str) -> Result<()> {
+    match name {
+        "listed" => print!("{}", cuda::uuids()?.join(" ")),
+        "foretold" => print!("{}", nvidia::foretold()?),
+        "cuda-neighbour" => nvidia::neighbour()?,
+        "without-context" => nvidia::without_context(id)?,
+        "init-cuda" => nvidia::init_cuda(id)?,
+        "with-context" => nvidia::with_context(id)?,
+        "neighbour" => others::neighbour(id)?,
+        "other-maker" => others::check(id)?,
+        _ => return Err(USAGE.into()),
+    }
+    Ok(())
 }
 
 fn output(command: &mut Command) -> Result<String> {
@@ -30,49 +52,80 @@ fn output(command: &mut Command) -> Result<String> {
     }
 }
 
-fn verdict(holds: bool, claim: impl std::fmt::Display) -> String {
-    format!("{} {claim}\n", if holds { "ok  " } else { "FAIL" })
-}
+/// What has been printed, which is also what the file holds.
+#[derive(Default)]
+struct Report(String);
 
-/// What the library foretells of each list without CUDA, beside what CUDA makes of it.
-fn visible_devices(uuid: &str) -> Result<String> {
-    let (prefix, twice) = (uuid.get(..12).unwrap_or(uuid), format!("{uuid},{uuid}"));
-    let mut report = String::new();
-    for list in ["", "0", "0,", " 0", "0,0", "0,1,0", "1,0", "-1", "0,-1,1", "99,0", prefix, &twice] {
-        let ask = |name| output(scene(name)?.env("CUDA_VISIBLE_DEVICES", list));
-        let (ours, cuda) = (ask("foretold")?, ask("listed")?);
-        let claim = format!("CUDA_VISIBLE_DEVICES={list:?}: ours [{ours}], CUDA's [{cuda}]");
-        report += &verdict(ours == cuda || ours == scenes::AMBIGUOUS, claim);
-    }
-    Ok(report)
-}
-
-fn check(ordinal: usize) -> Result<bool> {
-    if let Err(error) = membudget::gpu_free(&Default::default())
-        && error.kind() == membudget::ErrorKind::NoDevice
-    {
-        return Err(error.into());
-    }
-    let listed = output(&mut scene("listed")?)?;
-    let uuid = listed.split_whitespace().nth(ordinal).ok_or(format!("CUDA has no GPU {ordinal}"))?;
-    let mut report = visible_devices(uuid)?;
-    print!("{report}");
-    for name in ["without-context", "with-context"] {
-        let lines = output(scene(name)?.env("CUDA_VISIBLE_DEVICES", uuid))?;
+impl Report {
+    fn add(&mut self, lines: String) {
         print!("{lines}");
-        report += &lines;
+        self.0 += &lines;
     }
-    let count = |start| report.lines().filter(|line| line.starts_with(start)).count();
-    println!("{} passed, {} failed, {} skipped", count("ok"), count("FAIL"), count("skip"));
-    Ok(count("FAIL") == 0)
+
+    /// A scene that stops early has failed, and the others still run.
+    fn add_scene(&mut self, command: &mut Command) -> Result<()> {
+        let output = command.stderr(Stdio::piped()).output()?;
+        self.add(String::from_utf8_lossy(&output.stdout).into());
+        if !output.status.success() {
+            let cause = String::from_utf8_lossy(&output.stderr);
+            self.add(common::verdict(
+                false,
+                format!("the scene stopped ({}): {}", output.status, cause.trim()),
+            ));
+        }
+        Ok(())
+    }
+
+    fn count(&self, start: &str) -> usize {
+        self.0.lines().filter(|line| line.starts_with(start)).count()
+    }
+}
+
+fn choose<'d>(devices: &'d [GpuDevice], choice: &str) -> Result<&'d GpuDevice> {
+    let ordinal = choice.parse().ok();
+    let is_chosen =
+        |device: &&GpuDevice| device.id == choice || (ordinal.is_some() && device.ordinal == ordinal);
+    if let Some(device) = devices.iter().find(is_chosen) {
+        return Ok(device);
+    }
+    let mut query = GpuQuery::default();
+    query.device = ordinal.map_or_else(|| Device::Id(choice.into()), Device::Ordinal);
+    membudget::gpu_free(&query)?;
+    Err("give an id as `membudget gpu --json` lists it".into())
+}
+
+fn check(choice: &str) -> Result<bool> {
+    let mut query = GpuQuery::default();
+    query.init_cuda = true;
+    let devices = membudget::gpu_list(&query)?;
+    let device = choose(&devices, choice)?;
+
+    let mut report = Report::default();
+    let kernel = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
+    let (version, os, arch) = (env!("CARGO_PKG_VERSION"), std::env::consts::OS, std::env::consts::ARCH);
+    report.add(format!("-- membudget {version} on {os} {arch} {}\n", kernel.trim()));
+    devices.iter().for_each(|device| report.add(format!("-- {device:?}\n")));
+    if device.vendor_id == NVIDIA && device.uuid.is_some() {
+        report.add(nvidia::visible_devices(&device.id)?);
+        for name in ["without-context", "init-cuda", "with-context"] {
+            report.add_scene(scene(name, &device.id)?.env("CUDA_VISIBLE_DEVICES", &device.id))?;
+        }
+    } else {
+        report.add_scene(&mut scene("other-maker", &device.id)?)?;
+    }
+    let [passed, failed, skipped] = ["ok", "FAIL", "skip"].map(|start| report.count(start));
+    report.add(format!("{passed} passed, {failed} failed, {skipped} skipped\n"));
+    std::fs::write(REPORT_FILE, &report.0).map_err(|error| format!("{REPORT_FILE}: {error}"))?;
+    println!("The report is in {REPORT_FILE}. Please attach it to an issue, whatever it says.");
+    Ok(failed == 0)
 }
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let passed = match arguments.as_slice() {
-        [flag, name] if flag == "--scene" => scenes::play(name).map(|()| true),
-        [] => check(0),
-        [ordinal] => ordinal.parse().map_err(|_| USAGE.into()).and_then(check),
+        [flag, name, id] if flag == "--scene" => play(name, id).map(|()| true),
+        [] => check("0"),
+        [choice] if !choice.starts_with('-') => check(choice),
         _ => Err(USAGE.into()),
     };
     passed.map(|passed| ExitCode::from(u8::from(!passed))).unwrap_or_else(|error| {

@@ -12,3 +12,17 @@ def test_gpus_are_chosen_by_ordinal_or_id():
     assert (gpu.cuda_free_bytes, gpu.unified, gpu.pci_address) == (None, False, "0000:01:00.0")
     assert membudget.gpu_free(device="GPU-b2", init_cuda=True).free_bytes == 100 * MIB
     assert membudget.gpu_count() == 2
+
+
+def test_each_listed_id_selects_its_gpu():
+    devices = membudget.gpu_list()
+    assert differing_fields(membudget.GpuDevice, "mb_gpu_device") == set()
+    assert [(device.ordinal, device.vendor_id) for device in devices] == [(0, 0x10DE), (1, 0x10DE)]
+    assert [membudget.gpu_free(device.id).free_bytes for device in devices] == [21286 * MIB, 100 * MIB]
+
+
+def test_the_limit_that_decided_is_named(monkeypatch):
+    assert membudget.gpu_free(0).limited_by == "driver"
+    monkeypatch.setenv("CUDA_MPS_PINNED_DEVICE_MEM_LIMIT", "0=2G")
+    gpu = membudget.gpu_free(0)
+    assert (gpu.free_bytes, gpu.limited_by, gpu.optimistic_bytes) == (2048 * MIB, "mps", None)

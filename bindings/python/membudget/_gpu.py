@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from . import _convert as _c
 from ._native import ffi, lib
 
-__all__ = ["GpuInfo", "gpu_count", "gpu_free"]
+__all__ = ["GpuDevice", "GpuInfo", "gpu_count", "gpu_free", "gpu_list"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +22,22 @@ class GpuInfo:
     name: str | None
     pci_address: str | None
     warnings: tuple[str, ...]
+    limited_by: str = "driver"
+    vendor_id: int = 0
+    optimistic_bytes: int | None = None
+    pinnable_bytes: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class GpuDevice:
+    """One GPU of `gpu_list`. `gpu_free` takes its `id`, and its `ordinal` if it has one."""
+
+    id: str
+    ordinal: int | None
+    vendor_id: int
+    uuid: str | None
+    name: str | None
+    pci_address: str | None
 
 
 def gpu_free(
@@ -29,8 +45,8 @@ def gpu_free(
 ) -> GpuInfo:
     """Reads how much memory this process can still allocate on a GPU. It never creates a context.
 
-    `device` is a CUDA ordinal, a UUID or a PCI address; by default the current device, or the only one.
-    After `init_cuda`, forked children cannot use CUDA. `read_both` asks NVML as well as CUDA on any OS.
+    `device` is a CUDA ordinal, a UUID, a PCI address or an id from `gpu_list`; by default the current device, or
+    the only one. After `init_cuda`, forked children cannot use CUDA. `read_both` asks every source of the device.
     """
     if device is None:
         choice = {}
@@ -40,7 +56,7 @@ def gpu_free(
         choice = {"select_by": lib.MB_SELECT_ORDINAL, "ordinal": device}
     out, flags = _c.sized("mb_gpu_info"), _c.flags("GPU", init_cuda=init_cuda, read_both=read_both)
     _c.call(lib.mb_gpu_free, "mb_gpu_query", out, flags=flags, root=_c.text("root", root), **choice)
-    return _c.answer(GpuInfo, out, "GPU")
+    return _c.answer(GpuInfo, out, "GPU", limited_by=_c.name_of("GPU_LIMIT", out.limited_by))
 
 
 def gpu_count(*, init_cuda: bool = False, root: _c.Path | None = None) -> int:
@@ -48,3 +64,16 @@ def gpu_count(*, init_cuda: bool = False, root: _c.Path | None = None) -> int:
     out, flags = ffi.new("uint32_t *"), _c.flags("GPU", init_cuda=init_cuda)
     _c.call(lib.mb_gpu_count, "mb_gpu_query", out, flags=flags, root=_c.text("root", root))
     return int(out[0])
+
+
+def gpu_list(*, init_cuda: bool = False, root: _c.Path | None = None) -> list[GpuDevice]:
+    """Lists every GPU of every maker: first those that have an ordinal, in its order. It reads no memory."""
+    count, flags = ffi.new("uint32_t *"), _c.flags("GPU", init_cuda=init_cuda)
+    devices = ffi.new("mb_gpu_device[]", 0)
+
+    def fill(query: object, out: object, error: object) -> int:
+        return int(lib.mb_gpu_list(query, devices, len(devices), ffi.sizeof("mb_gpu_device"), out, error))
+
+    while _c.call(fill, "mb_gpu_query", count, flags=flags, root=_c.text("root", root))[0] > len(devices):
+        devices = ffi.new("mb_gpu_device[]", count[0])
+    return [_c.answer(GpuDevice, devices[at], "DEVICE") for at in range(count[0])]

@@ -1,9 +1,10 @@
 //! `membudget gpu`.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use membudget::{Device, Error, GpuInfo, GpuQuery};
+use membudget::{Device, Error, ErrorKind, GpuDevice, GpuInfo, GpuQuery};
 use serde_json::Value;
 
 use crate::json::{fields, names};
@@ -12,12 +13,18 @@ use crate::show;
 
 #[derive(Args)]
 pub struct GpuArgs {
-    /// One device: a CUDA ordinal, a UUID or a PCI address
+    /// One device: a CUDA ordinal, a UUID, a PCI address, or an id from the list
     #[arg(long, value_name = "ORDINAL|UUID|PCI", value_parser = parse_device)]
     device: Option<Device>,
     /// Read proc/, sys/ and dev/ from this folder; the drivers stay the live ones
     #[arg(long, value_name = "DIR")]
     root: Option<PathBuf>,
+}
+
+/// A GPU of the list, and its reading.
+pub struct Listed {
+    pub device: GpuDevice,
+    pub info: GpuInfo,
 }
 
 pub fn parse_device(text: &str) -> Result<Device, std::convert::Infallible> {
@@ -28,7 +35,7 @@ pub fn run(args: &GpuArgs, output: &mut Output) -> Result<u8, Error> {
     let query = query(args.device.as_ref(), args.root.as_deref());
     if args.device.is_some() {
         let gpu = membudget::gpu_free(&query)?;
-        output.set(json(&gpu), show::gpu::gpu(output.style, None, &gpu));
+        output.set(json(&gpu), show::gpu::gpu(output.style, "GPU", &gpu));
         return Ok(0);
     }
     let (gpus, failure) = all(&query);
@@ -46,30 +53,54 @@ pub fn query(device: Option<&Device>, root: Option<&Path>) -> GpuQuery {
     query
 }
 
-/// Every GPU that answers, with its ordinal, and the first failure.
-pub fn all(query: &GpuQuery) -> (Vec<(u32, GpuInfo)>, Option<Error>) {
-    let count = match membudget::gpu_count(query) {
-        Ok(0) => return (Vec::new(), membudget::gpu_free(query).err()),
-        Ok(count) => count,
-        Err(error) => return (Vec::new(), Some(error)),
+/// Every GPU that answers, and why one that an ordinal can name does not. Other GPUs' failures are only noted.
+pub fn all(query: &GpuQuery) -> (Vec<Listed>, Option<Error>) {
+    let (count, devices) = match (membudget::gpu_count(query), membudget::gpu_list(query)) {
+        (Ok(count), Ok(devices)) => (count, devices),
+        (Err(error), _) | (_, Err(error)) => return (Vec::new(), Some(error)),
     };
-    let (mut gpus, mut failure, mut query) = (Vec::new(), None, query.clone());
-    for ordinal in 0..count {
-        query.device = Device::Ordinal(ordinal);
-        match membudget::gpu_free(&query) {
-            Ok(gpu) => gpus.push((ordinal, gpu)),
-            Err(error) => failure = failure.or(Some(error)),
+    let read = |device| {
+        let mut query = query.clone();
+        query.device = device;
+        membudget::gpu_free(&query)
+    };
+    // No device at all, and a lost one, which has no id, show only when they are asked for.
+    let unlisted =
+        (0..count.max(1)).filter(|ordinal| devices.iter().all(|device| device.ordinal != Some(*ordinal)));
+    let wanted = unlisted.map(|ordinal| if count == 0 { Device::Current } else { Device::Ordinal(ordinal) });
+    let mut failure =
+        wanted.filter_map(|device| read(device).err()).find(|error| error.kind() != ErrorKind::Ambiguous);
+
+    let (mut gpus, mut others) = (Vec::new(), Vec::new());
+    for device in devices {
+        match read(Device::Id(device.id.clone())) {
+            Ok(info) => gpus.push(Listed { device, info }),
+            Err(error) if device.ordinal.is_some() => failure = failure.or(Some(error)),
+            Err(error) => others.push((device.id, error)),
+        }
+    }
+    for (id, error) in others {
+        if gpus.is_empty() && failure.is_none() {
+            failure = Some(error);
+        } else {
+            let _ = writeln!(std::io::stderr(), "membudget: {id} is left out: {error}");
         }
     }
     (gpus, failure)
 }
 
-pub fn json_list(list: &[(u32, GpuInfo)]) -> Value {
-    list.iter().map(|(_, info)| json(info)).collect()
+pub fn json_list(list: &[Listed]) -> Value {
+    let entry = |Listed { device, info }: &Listed| {
+        let mut entry = json(info);
+        (entry["id"], entry["ordinal"]) = (device.id.as_str().into(), device.ordinal.into());
+        entry
+    };
+    list.iter().map(entry).collect()
 }
 
 fn json(gpu: &GpuInfo) -> Value {
     fields!(gpu =>
-        free_bytes total_bytes cuda_free_bytes nvml_free_bytes unified uuid name pci_address;
-        "source": gpu.source.name(), "warnings": names(gpu.warnings.iter()))
+        free_bytes total_bytes cuda_free_bytes nvml_free_bytes unified uuid name pci_address vendor_id
+        optimistic_bytes pinnable_bytes;
+        "source": gpu.source.name(), "limited_by": gpu.limited_by.name(), "warnings": names(gpu.warnings.iter()))
 }

@@ -1,12 +1,13 @@
 //! AMD cards, from sysfs, through the C ABI.
 
+use membudget::GpuLimit;
 use membudget::Warning::{AmdApu, NoContext};
 
 use crate::support::MIB;
 use crate::support::gpu::Rig;
 
 /// Cards as (bus, free MiB, gfx target), in KFD's order.
-fn with_cards(rig: Rig, cards: &[(u32, u64, u32)]) -> Rig {
+pub fn with_cards(rig: Rig, cards: &[(u32, u64, u32)]) -> Rig {
     let nodes = "sys/class/kfd/kfd/topology/nodes";
     rig.machine.file(&format!("{nodes}/0/properties"), "cpu_cores_count 16\nsimd_count 0\n");
     for (at, (bus, free, target)) in cards.iter().enumerate() {
@@ -24,7 +25,7 @@ fn with_cards(rig: Rig, cards: &[(u32, u64, u32)]) -> Rig {
     rig
 }
 
-fn amd_only(cards: &[(u32, u64, u32)]) -> Rig {
+pub fn amd_only(cards: &[(u32, u64, u32)]) -> Rig {
     with_cards(Rig::new("").set("DOUBLE_FAIL", "nvmlInit_v2=9"), cards)
 }
 
@@ -43,6 +44,9 @@ fn ordinals_follow_kfd_then_rocr_then_hip() {
         ("ROCR_VISIBLE_DEVICES=GPU-700ffee,0", 2, 300),
         ("ROCR_VISIBLE_DEVICES=2,1 HIP_VISIBLE_DEVICES=1", 1, 200),
         ("CUDA_VISIBLE_DEVICES=2", 1, 300),
+        ("HIP_VISIBLE_DEVICES=1,1,0", 2, 200),
+        ("HIP_VISIBLE_DEVICES=1,02,0", 1, 200),
+        ("ROCR_VISIBLE_DEVICES=1,1,0", 1, 200),
     ] {
         rig.machine.environ(variables);
         assert_eq!(rig.run("count ordinal:0").assert_free(first, &[]).number("count"), count, "{variables}");
@@ -56,10 +60,11 @@ fn beside_an_nvidia_card_only_an_id_reaches_it() {
     rig.run("flags:1 id:GPU-300ffee").assert_free(5420, &[]);
     rig.run("ordinal:0").assert_free(900, &[NoContext]);
     rig.run("ordinal:1").assert_fails("MB_ERR_NO_DEVICE", "sees 1");
+    assert_eq!(rig.run("list").text("list"), "0=GPU-a1a1a1a1-a1a1-a1a 0000:03:00.0");
 }
 
 #[test]
-fn an_apu_gets_a_warning() {
+fn an_apu_whose_pool_is_unknown_gets_its_carve_out_and_a_warning() {
     amd_only(&[(3, 400, 110_501)]).run("current").assert_free(400, &[AmdApu]);
 }
 
@@ -77,4 +82,90 @@ fn a_partition_is_not_given_the_whole_cards_memory() {
     rig.run("ordinal:0").assert_free(8000, &[]);
     rig.machine.file("sys/class/drm/card3/device/current_compute_partition", "CPX\n");
     rig.run("ordinal:0").assert_fails("MB_ERR_UNREADABLE", "partition");
+}
+
+const NODE: &str = "sys/class/kfd/kfd/topology/nodes/9";
+
+/// VRAM and GTT as (total, used), and KFD's pool, in MiB. The host has room for 118,346.
+fn apu(target: u32, vram: (u64, u64), gtt: (u64, u64), pool: u64) -> Rig {
+    let rig = amd_only(&[(3, 0, target)]);
+    for (name, mib) in
+        [("vram_total", vram.0), ("vram_used", vram.1), ("gtt_total", gtt.0), ("gtt_used", gtt.1)]
+    {
+        rig.machine.file(&format!("sys/class/drm/card3/device/mem_info_{name}"), format!("{}\n", mib * MIB));
+    }
+    rig.machine.file(
+        &format!("{NODE}/mem_banks/0/properties"),
+        format!("heap_type 1\nsize_in_bytes {}\n", pool * MIB),
+    );
+    rig
+}
+
+/// noamsto/nix-amd-ai#42
+#[test]
+fn an_apu_whose_pool_is_gtt_shares_the_hosts_memory() {
+    // The last target is one that no table lists.
+    for target in [110_501, 110_504, 990_000] {
+        let answer = apu(target, (4096, 148), (98304, 18), 98304).run("current");
+        answer.assert_free(98286, &[]).assert_limited_by(GpuLimit::Driver);
+        assert_eq!(["unified", "total", "optimistic"].map(|key| answer.number(key)), [1, 98304, 98286]);
+    }
+}
+
+/// ollama/ollama#16462
+#[test]
+fn only_kfds_pool_tells_whether_a_large_carve_out_is_used() {
+    let answer = apu(110_501, (98304, 13312), (15360, 18), 98304).run("current");
+    assert_eq!(answer.assert_free(84992, &[AmdApu]).number("unified"), 0);
+    apu(110_501, (98304, 13312), (15360, 18), 15360).run("current").assert_free(15342, &[]);
+}
+
+/// ROCm/legacy-rocm-build#5444
+#[test]
+fn the_hosts_room_less_free_cma_binds_where_gtt_shows_no_use() {
+    let rig = apu(110_501, (512, 100), (126_000, 18), 126_000);
+    rig.run("current").assert_free(118_346, &[]).assert_limited_by(GpuLimit::Host);
+    let meminfo = std::fs::read_to_string(rig.machine.0.join("proc/meminfo")).unwrap();
+    rig.machine.file("proc/meminfo", format!("{}\nCmaFree: 1048576 kB\n", meminfo.trim_end()));
+    rig.run("current").assert_free(118_346 - 1024, &[]);
+}
+
+#[test]
+fn an_mi300a_has_no_vram_and_gets_its_own_sockets_room() {
+    let rig = apu(90_402, (0, 0), (96_000, 0), 96_000);
+    for name in ["total", "used"] {
+        std::fs::remove_file(rig.machine.0.join(&format!("sys/class/drm/card3/device/mem_info_vram_{name}")))
+            .unwrap();
+    }
+    assert_eq!(rig.run("ordinal:0").assert_free(96_000, &[]).number("unified"), 1);
+    rig.machine.file("sys/class/drm/card3/device/numa_node", "1\n");
+    let meminfo = "Node 1 MemFree: 1024000 kB\nNode 1 Inactive(file): 2048000 kB\n";
+    rig.machine.file("sys/devices/system/node/node1/meminfo", meminfo);
+    rig.run("ordinal:0").assert_free(3000, &[]);
+}
+
+#[test]
+fn a_card_without_its_render_node_takes_no_ordinal() {
+    let rig = amd_only(&[(3, 100, 110_000), (4, 200, 110_000)]);
+    for (node, bus) in [(9, 3), (10, 4)] {
+        let properties = format!("simd_count 64\nlocation_id {}\ndrm_render_minor {}\n", bus << 8, 125 + bus);
+        rig.machine.file(&format!("sys/class/kfd/kfd/topology/nodes/{node}/properties"), properties);
+    }
+    rig.run("current").assert_fails("MB_ERR_NO_DEVICE", "/dev/dri");
+    rig.machine.file("dev/dri/renderD129", "");
+    assert_eq!(rig.run("list current").assert_free(200, &[]).text("list"), "0=0000:04:00.0 0000:03:00.0");
+    // The first release's captures hold no nodes.
+    rig.machine.file("membudget-capture", "1\n");
+    rig.run("ordinal:0").assert_free(100, &[]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn an_nvml_that_will_not_load_hides_it_only_beside_nvidias_kernel_driver() {
+    let rig = amd_only(&[(3, 100, 110_000)]);
+    rig.stage.0.write("libnvidia-ml.so.1", "");
+    rig.run("current").assert_free(100, &[]);
+    rig.machine.file("dev/nvidiactl", "");
+    rig.run("current").assert_fails("MB_ERR_UNREADABLE", "will not load");
+    rig.run("id:0000:03:00.0").assert_free(100, &[]);
 }

@@ -6,6 +6,16 @@ use crate::support::command::{answer, with};
 use crate::support::gpu::{Rig, UNLIKE};
 
 #[test]
+fn gpu_lists_a_second_makers_card_with_an_id_and_no_ordinal() {
+    let rig = super::amd::with_cards(Rig::new("id=a1"), &[(3, 5420, 110_000)]);
+    let gpus = answer(rig.with_drivers(with("gpu --root")).arg(rig.machine.0.path()));
+    assert_eq!(
+        [&gpus[0]["ordinal"], &gpus[1]["ordinal"], &gpus[1]["id"], &gpus[1]["limited_by"]],
+        [&json!(0), &Value::Null, &json!("0000:03:00.0"), &json!("driver")]
+    );
+}
+
+#[test]
 fn gpu_lists_every_device_in_cudas_order() {
     let rig = Rig::new(UNLIKE).set("DOUBLE_ORDER", "1 0");
     let gpus = answer(&mut rig.with_drivers(with("gpu")));

@@ -1,5 +1,6 @@
 //! Which reading decides, through the C ABI.
 
+use membudget::GpuLimit;
 use membudget::Warning::*;
 
 use crate::support::gpu::{Rig, UNLIKE};
@@ -156,11 +157,65 @@ fn old_drivers_with_missing_symbols_still_answer() {
 fn an_integrated_gpu_gets_the_host_headroom_under_its_cgroup() {
     let rig = Rig::new("id=a1 name=GB10 total=122000 cuda=2970 integrated=1 status=3");
     let answer = rig.run("context:0 current");
-    answer.assert_free(118_346, &[]);
-    assert_eq!(["unified", "source", "cuda", "total"].map(|key| answer.number(key)), [1, 4, 2970, 128 << 10]);
+    answer.assert_free(118_346, &[]).assert_limited_by(GpuLimit::Host);
+    assert_eq!(["unified", "source", "cuda", "total"].map(|key| answer.number(key)), [1, 4, 2970, 122_000]);
 
     rig.machine.v2("", &[("memory.max", 16.0), ("memory.current", 10.0), ("inactive_file", 2.0)]);
-    assert_eq!(rig.run("flags:1 current").assert_free(8175, &[]).number("total"), 16 << 10);
+    let answer = rig.run("flags:1 current");
+    answer.assert_free(8175, &[NoContext]).assert_limited_by(GpuLimit::Cgroup);
+    // Blackwellboy/model-serving-minefield#57: the cgroup is not charged, and more can in fact be had.
+    assert_eq!(["total", "optimistic"].map(|key| answer.number(key)), [16 << 10, 118_346]);
+}
+
+/// unslothai/unsloth#10283
+#[test]
+fn an_integrated_gpu_under_wddm_gets_cudas_pool_and_not_nvmls_carve_out() {
+    let rig = Rig::new("id=a1 integrated=1 total=46477 cuda=46000 nvml=8128").wddm();
+    rig.run("context:0 flags:2 current").assert_free(46000, &[]).assert_limited_by(GpuLimit::Driver);
+    rig.run("flags:1 current").assert_free(46477, &[NoContext]);
+}
+
+#[test]
+fn a_context_that_is_current_but_not_made_is_no_context() {
+    let rig = Rig::new(UNLIKE);
+    rig.run("context:1 release:1 current").assert_free(23100, &[NoContext]);
+    rig.set("DOUBLE_FAIL", "cuCtxGetDevice=709").run("init ordinal:0").assert_free(7100, &[NoContext]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_warm_call_loads_nothing_and_makes_only_the_calls_of_its_reading() {
+    let (cuda, nvml) = (["cuCtxGetDevice", "cuMemGetInfo_v2"], ["nvmlDeviceGetMemoryInfo_v2"]);
+    let warm = |rig: &Rig, start: &str| rig.run(&format!("{start} current mark current"));
+    let rig = Rig::new(DESKTOP);
+    assert_eq!(warm(&rig, "context:0").log(), cuda);
+    assert_eq!(warm(&rig, "flags:0").log(), nvml);
+    let rig = rig.wddm();
+    assert_eq!(warm(&rig, "context:0").log(), [&cuda[..], &nvml].concat());
+    let rig = rig.set("DOUBLE_FAIL", "nvmlInit_v2=9");
+    assert_eq!(warm(&rig, "flags:0").log(), ["nvmlInit_v2"]);
+    for name in ["libcuda.so.1", "libnvidia-ml.so.1"] {
+        std::fs::remove_file(rig.stage.0.join(name)).unwrap();
+    }
+    assert!(rig.run("flags:1 current").calls("dlopen") > 0);
+    assert_eq!(warm(&rig, "flags:1").calls("dlopen"), 0);
+}
+
+#[test]
+fn a_driver_that_is_short_of_memory_is_not_taken_for_no_device() {
+    let mut rig = Rig::new(DESKTOP);
+    for failure in ["cuInit=2 nvmlInit_v2=9", "cuInit=100 nvmlInit_v2=20"] {
+        rig = rig.set("DOUBLE_FAIL", failure);
+        rig.run("flags:1 count").assert_fails("MB_ERR_NO_MEMORY", "ran out of memory");
+    }
+}
+
+/// ROCm/librocdxg#57
+#[test]
+fn under_wsl2_a_card_that_cannot_be_read_is_named() {
+    let rig = Rig::new("").set("DOUBLE_FAIL", "nvmlInit_v2=9").wddm();
+    rig.run("current").assert_fails("MB_ERR_UNSUPPORTED", "WSL2");
+    assert_eq!(rig.run("count").number("count"), 0);
 }
 
 #[test]
@@ -168,15 +223,16 @@ fn an_integrated_gpu_gets_the_host_headroom_under_its_cgroup() {
 fn nvml_alone_can_only_suggest_an_integrated_gpu() {
     for gpu in ["id=a1 status=3", "id=a1 total=0 nvml=0"] {
         let rig = Rig::new(gpu);
-        rig.run("current").assert_free(118_346, &[UnifiedInferred]);
+        rig.run("current").assert_free(118_346, &[UnifiedInferred, NoContext]);
         rig.run("init current").assert_fails("MB_ERR_UNREADABLE", "NVML");
     }
 }
 
 #[test]
 #[cfg(target_os = "linux")]
-fn a_forked_child_falls_back_on_nvml() {
-    Rig::new(DESKTOP).run("context:0 current fork current").assert_free(21286, &[NoContext]);
+fn a_forked_child_falls_back_on_nvml_and_initialises_it_again() {
+    let answer = Rig::new(DESKTOP).run("context:0 flags:2 current fork current current");
+    assert_eq!(answer.assert_free(21286, &[NoContext]).calls("nvmlInit_v2"), 2);
 }
 
 #[test]
@@ -203,8 +259,10 @@ fn cuda_without_nvml_is_not_taken_for_no_device() {
     let rig = Rig::new(DESKTOP);
     // Not a library, and found before any real one.
     rig.stage.0.write("libnvidia-ml.so.1", "");
-    rig.run("current").assert_fails("MB_ERR_NO_DEVICE", "not installed");
-    rig.run("load current").assert_fails("MB_ERR_UNREADABLE", "MB_GPU_INIT_CUDA");
+    for call in ["current", "count", "list", "id:GPU-a1"] {
+        rig.run(call).assert_fails("MB_ERR_UNREADABLE", "libnvidia-ml.so.1 will not load");
+    }
+    rig.run("load current").assert_fails("MB_ERR_UNREADABLE", "init_cuda");
     rig.run("context:0 current").assert_free(23313, &[]);
     rig.set("DOUBLE_FAIL", "cuInit=803").run("flags:1 count").assert_fails("MB_ERR_UNREADABLE", "803");
 }

@@ -5,7 +5,7 @@ use membudget::Warning::NoContext;
 use crate::support::gpu::{Rig, UNLIKE};
 
 const ALIKE: &str = "id=a1 nvml=100; id=a2 nvml=200; id=c3 nvml=300";
-const MIG: &str = "id=a1 mig=1 total=81920; id=d4 parent=0 slot=2 total=33280 cuda=33000 nvml=33280; id=e5 parent=0 slot=5 nvml=900";
+const MIG: &str = "id=a1 mig=1 total=81920; id=d4 parent=0 slot=2 total=33280 cuda=33000 nvml=33280; id=e5 parent=0 slot=5 gi=13 nvml=900";
 
 /// ollama/ollama#7429
 #[test]
@@ -22,7 +22,7 @@ fn an_ordinal_among_unlike_cards_is_never_guessed() {
     rig.run("ordinal:0").assert_fails("MB_ERR_AMBIGUOUS", "CUDA_DEVICE_ORDER=PCI_BUS_ID");
     assert_eq!(rig.run("count").number("count"), 2);
     let rig = rig.set("CUDA_VISIBLE_DEVICES", "1");
-    rig.run("current").assert_fails("MB_ERR_AMBIGUOUS", "MB_GPU_INIT_CUDA");
+    rig.run("current").assert_fails("MB_ERR_AMBIGUOUS", "init_cuda");
     let rig = rig.set("CUDA_VISIBLE_DEVICES", "GPU-b2,GPU-a1");
     rig.run("ordinal:0").assert_free(23100, &[NoContext]);
     let rig = rig.set("CUDA_VISIBLE_DEVICES", "0,1").set("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
@@ -93,6 +93,36 @@ fn a_mig_instance_is_read_and_never_its_parent() {
     rig.run("id:MIG-e5").assert_free(900, &[NoContext]);
     rig.run("id:GPU-a1").assert_fails("MB_ERR_AMBIGUOUS", "2 MIG instances");
     rig.run("ordinal:0").assert_fails("MB_ERR_AMBIGUOUS", "MIG");
-    let rig = rig.set("CUDA_VISIBLE_DEVICES", "MIG-d4").set("DOUBLE_FAIL", "nvmlDeviceGetHandleByUUID=6");
-    rig.run("current").assert_free(33280, &[NoContext]);
+    assert_eq!(rig.run("list").text("list"), "MIG-d4d4d4d4-d4d4-d4d MIG-e5e5e5e5-e5e5-e5e");
+    rig.set("CUDA_VISIBLE_DEVICES", "MIG-d4").run("current").assert_free(33280, &[NoContext]);
+}
+
+#[test]
+fn a_mig_instance_is_found_by_its_old_name() {
+    let card = "MIG-GPU-a1a1a1a1-a1a1-a1a1-a1a1-a1a1a1a1a1a1";
+    let rig = Rig::new(MIG).set("DOUBLE_ORDER", "2");
+    rig.run(&format!("id:{card}/13/0")).assert_free(900, &[NoContext]);
+    rig.run(&format!("context:0 id:{card}/13/0")).assert_free(if cfg!(windows) { 900 } else { 20000 }, &[]);
+    rig.run(&format!("id:{card}/14/0")).assert_fails("MB_ERR_NO_DEVICE", "/14/0");
+    rig.set("CUDA_VISIBLE_DEVICES", &format!("{card}/13/0")).run("current").assert_free(900, &[NoContext]);
+}
+
+#[test]
+fn ordinals_follow_the_bus_whatever_nvmls_order() {
+    let rig = Rig::new("id=a1 bus=9 nvml=100; id=b2 bus=3 nvml=200");
+    rig.run("ordinal:0").assert_free(200, &[NoContext]);
+    let rig = rig
+        .set("DOUBLE_GPUS", "id=a1 bus=9; id=b2 bus=3; id=c3 lost=1")
+        .set("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+    rig.run("ordinal:0").assert_fails("MB_ERR_AMBIGUOUS", "lost");
+}
+
+#[test]
+fn the_list_has_each_card_once_and_hidden_ones_last() {
+    let rig = Rig::new(ALIKE).set("DOUBLE_ORDER", "2 0").set("CUDA_VISIBLE_DEVICES", "2,0");
+    for steps in ["list", "init list"] {
+        let list = "0=GPU-c3c3c3c3-c3c3-c3c 1=GPU-a1a1a1a1-a1a1-a1a GPU-a2a2a2a2-a2a2-a2a";
+        assert_eq!(rig.run(steps).text("list"), list);
+    }
+    assert_eq!(Rig::new(UNLIKE).run("list").text("list"), "GPU-a1a1a1a1-a1a1-a1a GPU-b2b2b2b2-b2b2-b2b");
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::process::Command;
 
-use membudget::Warning;
+use membudget::{GpuLimit, Warning};
 
 use super::c::Stage;
 use super::machine::Machine;
@@ -57,6 +57,7 @@ impl Rig {
             .filter_map(|line| line.split_once('='))
             .map(|(key, value)| (key.into(), value.into()));
         let answer = Answer { fields: fields.collect(), log: std::fs::read_to_string(log).unwrap() };
+        let steps = steps.rsplit("mark").next().unwrap();
         let asked_for = steps.matches("context:").count() + steps.matches("retain:").count();
         assert_eq!(answer.calls("context created"), asked_for, "the library made a context");
         answer
@@ -88,6 +89,17 @@ impl Answer {
     pub fn assert_free(&self, mib: u64, warnings: &[Warning]) -> &Self {
         let bits: u64 = warnings.iter().map(|warning| *warning as u64).sum();
         assert_eq!((self.number("free"), self.number("warnings")), (mib, bits), "{self:?}");
+        self
+    }
+
+    /// The library's calls in order. The probe's own is the one that checks the current context.
+    pub fn log(&self) -> Vec<&str> {
+        self.log.lines().map(str::trim_end).filter(|call| *call != "cuCtxGetCurrent").collect()
+    }
+
+    #[track_caller]
+    pub fn assert_limited_by(&self, limit: GpuLimit) -> &Self {
+        assert_eq!(self.number("limited_by"), limit as u64, "{self:?}");
         self
     }
 

@@ -1,37 +1,87 @@
-//! A GPU's free memory, and which reading decided.
+//! A GPU's free memory, and what decided it.
 
-use membudget::{GpuInfo, GpuSource};
+use membudget::{GpuInfo, GpuLimit, GpuSource};
 
 use super::{Part, Style};
+use crate::gpu::Listed;
 use crate::units::size;
 
-pub fn gpus(style: Style, list: &[(u32, GpuInfo)]) -> String {
-    list.iter().map(|(ordinal, info)| gpu(style, Some(*ordinal), info)).collect::<Vec<_>>().join("\n")
+pub fn gpus(style: Style, list: &[Listed]) -> String {
+    let report = |Listed { device, info }: &Listed| {
+        let number = device.ordinal.map_or_else(|| device.id.clone(), |ordinal| ordinal.to_string());
+        gpu(style, &format!("GPU {number}"), info)
+    };
+    list.iter().map(report).collect::<Vec<_>>().join("\n")
 }
 
-pub fn gpu(style: Style, ordinal: Option<u32>, gpu: &GpuInfo) -> String {
-    let title = style.bold(&ordinal.map_or("GPU".into(), |ordinal| format!("GPU {ordinal}")));
+pub fn gpu(style: Style, title: &str, gpu: &GpuInfo) -> String {
+    let name = gpu.name.as_deref().or(maker(gpu.vendor_id));
     let names: Vec<_> =
-        [&gpu.name, &gpu.pci_address, &gpu.uuid].into_iter().flatten().map(String::as_str).collect();
+        [name, gpu.pci_address.as_deref(), gpu.uuid.as_deref()].into_iter().flatten().collect();
+    let taken = if gpu.limited_by == GpuLimit::Driver { "used" } else { "used or withheld" };
     let parts = [
-        (Part::Used, "used", gpu.total_bytes.saturating_sub(gpu.free_bytes)),
+        (Part::Used, taken, gpu.total_bytes.saturating_sub(gpu.free_bytes)),
         (Part::Free, "free", gpu.free_bytes),
     ];
-    let source = match (gpu.source, gpu.cuda_free_bytes, gpu.nvml_free_bytes) {
-        (GpuSource::Host, ..) => "This is the host's memory: do not add the two".into(),
-        (_, Some(cuda), Some(nvml)) => {
-            format!("The smaller of CUDA's {} and NVML's {}", size(cuda), size(nvml))
-        }
-        (GpuSource::Cuda, ..) => "Read from CUDA".into(),
-        (GpuSource::Nvml, ..) => "Read from NVML".into(),
-        (other, ..) => format!("Read from {}", other.name()),
-    };
+    let notes = [Some(decided_by(gpu)), without_cgroup(gpu), sharing(gpu), pinning(gpu)];
+    let notes: Vec<_> = notes.into_iter().flatten().collect();
     format!(
-        "{title}  {} free of {}\n  {}\n{}  {source}.\n{}",
+        "{}  {} free of {}\n  {}\n{}  {}.\n{}",
+        style.bold(title),
         style.bold(&size(gpu.free_bytes)),
         size(gpu.total_bytes),
         names.join(", "),
         style.bar_with_key(&parts),
+        notes.join(".\n  "),
         style.warnings(gpu.warnings.iter())
     )
+}
+
+fn maker(vendor_id: u32) -> Option<&'static str> {
+    match vendor_id {
+        0x10de => Some("NVIDIA"),
+        0x1002 => Some("AMD"),
+        0x8086 => Some("Intel"),
+        _ => None,
+    }
+}
+
+fn decided_by(gpu: &GpuInfo) -> String {
+    let limit = match gpu.limited_by {
+        GpuLimit::Driver => return reading(gpu),
+        GpuLimit::Dmem => "a dmem cgroup",
+        GpuLimit::Mps => "CUDA_MPS_PINNED_DEVICE_MEM_LIMIT",
+        GpuLimit::Budget => "Windows' budget for this process",
+        GpuLimit::Commit => "Windows' commit limit, which a larger page file raises",
+        GpuLimit::Host => "the host's headroom",
+        GpuLimit::Cgroup => "a memory cgroup",
+        other => other.name(),
+    };
+    format!("Limited by {limit}")
+}
+
+fn reading(gpu: &GpuInfo) -> String {
+    match (gpu.source, gpu.cuda_free_bytes, gpu.nvml_free_bytes) {
+        (GpuSource::Cuda | GpuSource::Nvml, Some(cuda), Some(nvml)) if !gpu.unified => {
+            format!("The smaller of CUDA's {} and NVML's {}", size(cuda), size(nvml))
+        }
+        (GpuSource::Cuda, ..) => "Read from CUDA".into(),
+        (GpuSource::Nvml, ..) => "Read from NVML".into(),
+        (GpuSource::Dxgi, ..) => "Read from Windows".into(),
+        (GpuSource::Intel, ..) => "Read from Intel's driver".into(),
+        (other, ..) => format!("Read from {}", other.name()),
+    }
+}
+
+fn without_cgroup(gpu: &GpuInfo) -> Option<String> {
+    let bytes = gpu.optimistic_bytes.filter(|bytes| *bytes > gpu.free_bytes)?;
+    Some(format!("The cgroup is not charged for GPU memory, and without it {} would be free", size(bytes)))
+}
+
+fn sharing(gpu: &GpuInfo) -> Option<String> {
+    gpu.unified.then(|| "This is the host's memory: do not add the two".into())
+}
+
+fn pinning(gpu: &GpuInfo) -> Option<String> {
+    Some(format!("{} of host memory may still be pinned", size(gpu.pinnable_bytes?)))
 }

@@ -1,11 +1,14 @@
 //! The witnesses: CUDA through cudarc, and `nvidia-smi`. Neither shares code with the library.
 
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use cudarc::driver::result::{self as cuda, DriverError};
-use cudarc::driver::sys::CUdeviceptr;
+use cudarc::driver::sys::{self, CUdeviceptr};
 
 use crate::{Result, output};
+
+static MADE_CONTEXT: AtomicBool = AtomicBool::new(false);
 
 /// The visible devices as `nvidia-smi` names them. A list that hides all is an error to CUDA.
 pub fn uuids() -> Result<Vec<String>> {
@@ -22,7 +25,26 @@ pub fn make_context() -> Result<()> {
     cuda::init()?;
     // SAFETY: the device is the driver's, and the context is retained for good.
     unsafe { cuda::ctx::set_current(cuda::primary_ctx::retain(cuda::device::get(0)?)?)? };
+    MADE_CONTEXT.store(true, Relaxed);
     Ok(())
+}
+
+/// It stays the thread's current one.
+pub fn release_context() -> Result<()> {
+    // SAFETY: it was retained, and nothing is using it.
+    Ok(unsafe { cuda::primary_ctx::release(cuda::device::get(0)?) }?)
+}
+
+pub fn has_context() -> Result<bool> {
+    let (mut flags, mut active) = (0, 0);
+    // SAFETY: both are writable.
+    unsafe { sys::cuDevicePrimaryCtxGetState(cuda::device::get(0)?, &mut flags, &mut active) }.result()?;
+    Ok(active != 0)
+}
+
+/// It leaves CUDA unloaded in a scene that has no context.
+pub fn free_bytes_if_loaded() -> Option<u64> {
+    MADE_CONTEXT.load(Relaxed).then(free_bytes)?.ok()
 }
 
 pub fn free_bytes() -> Result<u64> {
@@ -60,7 +82,7 @@ pub fn smi(uuid: &str, fields: &str) -> Result<String> {
     Ok(output(Command::new("nvidia-smi").args(arguments))?.trim().into())
 }
 
-/// `None` where it has no figure, as for an integrated GPU.
-pub fn smi_free_bytes(uuid: &str) -> Result<Option<u64>> {
-    Ok(smi(uuid, "memory.free")?.parse::<u64>().ok().map(|mib| mib << 20))
+/// `None` where it is missing or has no figure, as for an integrated GPU or a MIG instance.
+pub fn smi_free_bytes(uuid: &str) -> Option<u64> {
+    Some(smi(uuid, "memory.free").ok()?.parse::<u64>().ok()? << 20)
 }

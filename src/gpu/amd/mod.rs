@@ -1,0 +1,75 @@
+//! The back end for AMD cards on Linux, from sysfs. Its counters include graphics use, which HIP's miss.
+
+mod pool;
+mod topology;
+pub(super) mod visible;
+
+use std::borrow::Cow;
+
+use once_cell::unsync::OnceCell;
+
+use super::back_end::{BackEnd, Call, Miss, Numbered};
+use super::identity::{AMD, Identity};
+use super::reading::Reading;
+use crate::error::{Error, ErrorKind, Result};
+use crate::memory;
+use topology::{Card, Topology};
+
+const CLOSED: &str = "no AMD card is open to this process: it needs the card's node in /dev/dri";
+
+pub(super) struct Amdgpu<'a> {
+    call: &'a Call<'a>,
+    topology: OnceCell<Result<Topology>>,
+}
+
+impl<'a> Amdgpu<'a> {
+    pub fn new(call: &'a Call<'a>) -> Self {
+        Self { call, topology: OnceCell::new() }
+    }
+
+    fn topology(&self) -> Result<&Topology> {
+        self.topology.get_or_init(|| Topology::read(self.call.files)).as_ref().map_err(Error::clone)
+    }
+}
+
+impl BackEnd for Amdgpu<'_> {
+    fn vendor_id(&self) -> Option<u32> {
+        Some(AMD)
+    }
+
+    fn devices(&self) -> Result<Cow<'_, [Identity]>, Miss> {
+        Ok(identities(self.topology()?.cards.iter())?.into())
+    }
+
+    fn numbered(&self) -> Result<Numbered<'_>, Miss> {
+        let Topology { cards, usable } = self.topology()?;
+        if usable.is_empty() {
+            return Err(Miss::Absent(
+                (!cards.is_empty()).then_some(Error::fixed(ErrorKind::NoDevice, CLOSED)),
+            ));
+        }
+        let devices = identities(usable.iter().filter_map(|at| cards.get(*at)))?;
+        let devices = visible::by_rocr(self.call.files, devices)?;
+        Ok(Numbered { devices: visible::by_hip(self.call.files, devices)?.into(), doubt: None })
+    }
+
+    fn read(&self, device: &Identity, _: &[Reading]) -> Option<Reading> {
+        let card = self.topology().ok()?.cards.iter().find(|card| card.identity.pci == device.pci)?;
+        Some(pool::read(self.call.files, card))
+    }
+
+    fn touch_files(&self) {
+        let _ = self.numbered();
+        for card in self.topology().iter().flat_map(|topology| &topology.cards) {
+            pool::read(self.call.files, card);
+        }
+    }
+}
+
+fn identities<'c>(cards: impl Iterator<Item = &'c Card>) -> Result<Vec<Identity>> {
+    let mut identities = Vec::new();
+    for card in cards {
+        memory::push(&mut identities, card.identity.clone())?;
+    }
+    Ok(identities)
+}

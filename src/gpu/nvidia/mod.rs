@@ -1,0 +1,34 @@
+//! NVIDIA's two sources, CUDA and NVML, and the variables that CUDA reads.
+
+mod cards;
+mod cuda;
+mod cuda_calls;
+pub(super) mod mps;
+mod nvml;
+
+pub(super) use cuda::Cuda;
+pub(super) use nvml::Nvml;
+
+use super::back_end::{Call, Miss};
+use crate::error::{Error, ErrorKind};
+
+const MOST_DEVICES: u32 = 1024;
+
+/// The live one even in a replay, as the drivers are.
+fn variable(name: &str) -> Option<String> {
+    std::env::var_os(name).map(|value| value.to_string_lossy().into_owned())
+}
+
+/// A library that will not load hides any card, unless the kernel has no driver for one either.
+/// Container images often hold an empty file in its place.
+fn unloadable(call: &Call, error: Error) -> Miss {
+    if error.kind() == ErrorKind::NoMemory || call.is_wddm || has_kernel_driver(call) {
+        Miss::Failed(error)
+    } else {
+        Miss::Doubtful(error)
+    }
+}
+
+fn has_kernel_driver(call: &Call) -> bool {
+    ["/proc/driver/nvidia", "/dev/nvidiactl", "/dev/nvmap"].iter().any(|path| call.files.exists(path))
+}

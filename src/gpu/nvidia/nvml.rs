@@ -1,0 +1,262 @@
+//! The NVML back end, through nvml-wrapper. It needs no context, and counts every process.
+
+use std::borrow::Cow;
+use std::ffi::{OsString, c_uint};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use nvml_wrapper::error::{NvmlError, nvml_sym, nvml_try};
+use nvml_wrapper::{Device as Handle, Nvml as Driver};
+use once_cell::{sync, unsync};
+
+use super::MOST_DEVICES;
+use super::cards::{self, Card, Device};
+use crate::error::{Error, ErrorKind, Result};
+use crate::gpu::back_end::{BackEnd, Call, Miss, Numbered};
+use crate::gpu::identity::{Identity, NVIDIA, Pci};
+use crate::gpu::library::{Library, check_address_space};
+use crate::gpu::reading::{Memory, Pool, Reading};
+use crate::gpu::select::Wanted;
+use crate::gpu::{GpuSource, rule};
+use crate::memory;
+use crate::text::printable;
+use crate::warning::Warning;
+
+const MOST_MIG_SLOTS: u32 = 64;
+const NOT_INSTALLED: Error =
+    Error::fixed(ErrorKind::NoDevice, "the NVIDIA driver's NVML library is not installed");
+
+static LIBRARY: Library =
+    Library::new("libnvidia-ml.so.1", &["nvml.dll", r"\Program Files\NVIDIA Corporation\NVSMI\nvml.dll"]);
+/// Initialising is slow, so one instance is kept for good.
+static DRIVER: sync::OnceCell<Box<Driver>> = sync::OnceCell::new();
+static KEPT: Mutex<Kept> = Mutex::new(Kept { library: None, initialised_in: None, cards: None });
+
+struct Kept {
+    /// Kept even if it cannot be initialised, so that the next try loads nothing.
+    library: Option<(libloading::Library, OsString)>,
+    initialised_in: Option<u32>,
+    /// Listing takes several calls a card. MIG instances come and go, so a list with any is not kept.
+    cards: Option<Arc<[Card]>>,
+}
+
+struct Session {
+    driver: &'static Driver,
+    cards: Arc<[Card]>,
+}
+
+pub struct Nvml<'a> {
+    call: &'a Call<'a>,
+    session: unsync::OnceCell<Result<Session, Miss>>,
+}
+
+impl<'a> Nvml<'a> {
+    pub(in crate::gpu) fn new(call: &'a Call<'a>) -> Self {
+        Self { call, session: unsync::OnceCell::new() }
+    }
+
+    fn session(&self) -> Result<&Session, Miss> {
+        self.session.get_or_init(|| open(self.call)).as_ref().map_err(Miss::clone)
+    }
+
+    /// `None` if NVML knows the device, but no memory of it.
+    fn memory(&self, identity: &Identity) -> Result<Option<Memory>> {
+        let Session { driver, cards } = self.session().map_err(|miss| match miss {
+            Miss::Absent(cause) => cause.unwrap_or(NOT_INSTALLED),
+            Miss::NoDevice(cause) | Miss::Doubtful(cause) | Miss::Failed(cause) => cause,
+        })?;
+        // Matched by UUID, as CUDA's ordinals are not NVML's. An old CUDA calls a MIG instance a GPU.
+        let uuid = identity.uuid.as_ref().and_then(|uuid| uuid.get(4..));
+        let is_it = |device: &&Device| {
+            uuid.is_some() && device.identity.uuid.as_ref().and_then(|own| own.get(4..)) == uuid
+        };
+        let handle = cards.iter().flat_map(Card::devices).find(is_it).and_then(|device| device.handle);
+        let handle =
+            handle.ok_or_else(|| Error::unreadable("NVML: the GPU is lost, or not among its devices"))?;
+        // SAFETY: NVML gave this handle in this process, and is never shut down.
+        match read(driver, &unsafe { Handle::new(handle as _, driver) }) {
+            Ok((_, 0)) | Err(NvmlError::NotSupported) => Ok(None),
+            Ok((free_bytes, total_bytes)) => Memory::reported("NVML", free_bytes, total_bytes).map(Some),
+            Err(error) => Err(failure(&error)),
+        }
+    }
+}
+
+impl BackEnd for Nvml<'_> {
+    fn vendor_id(&self) -> Option<u32> {
+        Some(NVIDIA)
+    }
+
+    fn devices(&self) -> Result<Cow<'_, [Identity]>, Miss> {
+        let mut devices = Vec::new();
+        for device in self.session()?.cards.iter().flat_map(Card::devices) {
+            memory::push(&mut devices, device.identity.clone())?;
+        }
+        Ok(devices.into())
+    }
+
+    fn numbered(&self) -> Result<Numbered<'_>, Miss> {
+        Ok(cards::number(&self.session()?.cards, super::variable)?)
+    }
+
+    fn find(&self, id: &Wanted) -> Result<Identity, Miss> {
+        Ok(cards::find(&self.session()?.cards, id)?.identity.clone())
+    }
+
+    fn read(&self, device: &Identity, earlier: &[Reading]) -> Option<Reading> {
+        if rule::is_settled(earlier) && !self.call.read_both {
+            return None;
+        }
+        let memory = self.memory(device);
+        let has_none = matches!(memory, Ok(None));
+        let silent = || Err(Error::unreadable("NVML does not report this device's memory"));
+        let mut reading = Reading::new(GpuSource::Nvml, memory.transpose().unwrap_or_else(silent));
+        // Under WDDM what matters is whether other processes are counted, which the rule says.
+        if !self.call.is_wddm {
+            reading.warnings = reading.warnings.with(Warning::NvmlFailed, reading.memory.is_err());
+            if has_none && !device.is_mig() {
+                reading.pool = Pool::PerhapsHost;
+            }
+        }
+        Some(reading)
+    }
+
+    fn touch_files(&self) {
+        super::has_kernel_driver(self.call);
+    }
+}
+
+fn open(call: &Call) -> Result<Session, Miss> {
+    let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
+    let driver = match DRIVER.get() {
+        Some(driver) if kept.initialised_in == Some(call.guard.process) => driver,
+        _ => {
+            let driver = initialise(call, &mut kept)?;
+            (kept.initialised_in, kept.cards) = (Some(call.guard.process), None);
+            driver
+        }
+    };
+    if let Some(cards) = &kept.cards {
+        return Ok(Session { driver, cards: cards.clone() });
+    }
+    let cards: Arc<[Card]> = list(driver)?.into();
+    if cards.is_empty() {
+        return Err(no_device("the NVIDIA driver has no card").into());
+    }
+    let is_fixed = |Card { whole: Device { identity, .. }, instances }: &Card| {
+        instances.is_none() && identity.uuid.is_some() && identity.name.is_some()
+    };
+    kept.cards = cards.iter().all(is_fixed).then(|| cards.clone());
+    Ok(Session { driver, cards })
+}
+
+// The wrapper's table of symbols is large, and must not sit in every caller's stack frame.
+#[inline(never)]
+fn initialise(call: &Call, kept: &mut Kept) -> Result<&'static Driver, Miss> {
+    let (_, path) = match &mut kept.library {
+        // After a fork, or a failure. The wrapper could only do this by loading the library again.
+        Some(found) => {
+            // SAFETY: the prototype is nvml.h's.
+            let code =
+                unsafe { found.0.get::<unsafe extern "C" fn() -> c_uint>("nvmlInit_v2").map(|init| init()) };
+            nvml_try(code.map_err(Error::unreadable)? as _).map_err(refusal)?;
+            found
+        }
+        empty => {
+            let found = LIBRARY.load().map_err(|error| super::unloadable(call, error))?;
+            empty.insert(found.ok_or(Miss::Absent(Some(NOT_INSTALLED)))?)
+        }
+    };
+    Ok(DRIVER.get_or_try_init(|| Driver::builder().lib_path(path).init().map(Box::new)).map_err(refusal)?)
+}
+
+fn refusal(error: NvmlError) -> Error {
+    match error {
+        NvmlError::DriverNotLoaded | NvmlError::LibraryNotFound => {
+            no_device("the NVIDIA driver is not running")
+        }
+        _ => check_address_space().err().unwrap_or_else(|| failure(&error)),
+    }
+}
+
+/// A driver that had no memory to look with has found nothing either.
+fn no_device(cause: &'static str) -> Error {
+    check_address_space().err().unwrap_or(Error::fixed(ErrorKind::NoDevice, cause))
+}
+
+/// In bus order, which NVML does not promise. A card that is closed to us is closed to CUDA too.
+fn list(driver: &Driver) -> Result<Vec<Card>> {
+    let count = driver.device_count().map_err(|error| failure(&error))?;
+    let mut cards = Vec::new();
+    for index in 0..count.min(MOST_DEVICES) {
+        let card = match driver.device_by_index(index) {
+            Ok(handle) => describe(driver, &handle),
+            Err(NvmlError::NoPermission) => continue,
+            Err(_) => {
+                let identity = Identity { vendor_id: NVIDIA, ..Identity::default() };
+                Card { whole: Device { identity, ..Device::default() }, instances: None }
+            }
+        };
+        memory::push(&mut cards, card)?;
+    }
+    // A lost card has no address, and keeps the place that NVML gave it.
+    if cards.iter().all(|card| card.whole.identity.pci.is_some()) {
+        cards.sort_unstable_by_key(|card| card.whole.identity.pci);
+    }
+    Ok(cards)
+}
+
+fn describe(driver: &Driver, card: &Handle) -> Card {
+    let pci = card.pci_info().ok().and_then(|pci| Pci::parse(&pci.bus_id));
+    let device = |handle: &Handle, mig_ids| Device {
+        identity: Identity {
+            vendor_id: NVIDIA,
+            uuid: handle.uuid().ok().map(|uuid| printable(&uuid)),
+            name: handle.name().ok().map(|name| printable(&name)),
+            pci,
+            luid: None,
+        },
+        // SAFETY: it is only given back to NVML.
+        handle: Some(unsafe { handle.handle() } as usize),
+        mig_ids,
+    };
+    // The driver counts slots, and some are empty.
+    let instances = card.mig_mode().is_ok_and(|mode| mode.current != 0).then(|| {
+        let slots = 0..card.mig_device_count().unwrap_or(0).min(MOST_MIG_SLOTS);
+        let handles = slots.filter_map(|slot| card.mig_device_by_index(slot).ok());
+        handles.map(|handle| device(&handle, mig_ids(driver, &handle).ok())).collect()
+    });
+    Card { whole: device(card, None), instances }
+}
+
+fn mig_ids(driver: &Driver, instance: &Handle) -> Result<(u32, u32), NvmlError> {
+    let gpu_instance = nvml_sym(driver.lib().nvmlDeviceGetGpuInstanceId.as_ref())?;
+    let compute_instance = nvml_sym(driver.lib().nvmlDeviceGetComputeInstanceId.as_ref())?;
+    let mut ids = (0, 0);
+    // SAFETY: the handle is this instance's, and each call writes one integer.
+    unsafe {
+        nvml_try(gpu_instance(instance.handle(), &mut ids.0))?;
+        nvml_try(compute_instance(instance.handle(), &mut ids.1))?;
+    }
+    Ok(ids)
+}
+
+/// Free and total. The wrapper has only the second version of the call, which old drivers and WSL lack.
+fn read(driver: &Driver, device: &Handle) -> Result<(u64, u64), NvmlError> {
+    device.memory_info().map(|memory| (memory.free, memory.total)).or_else(|error| {
+        let first_version = nvml_sym(driver.lib().nvmlDeviceGetMemoryInfo.as_ref()).map_err(|_| error)?;
+        let mut memory = std::mem::MaybeUninit::zeroed();
+        // SAFETY: the handle is this instance's, and `memory` is three integers, valid as zeros.
+        let memory = unsafe {
+            nvml_try(first_version(device.handle(), memory.as_mut_ptr()))?;
+            memory.assume_init()
+        };
+        Ok((memory.free, memory.total))
+    })
+}
+
+fn failure(error: &NvmlError) -> Error {
+    match error {
+        NvmlError::InsufficientMemory => Error::fixed(ErrorKind::NoMemory, "NVML ran out of memory"),
+        _ => Error::unreadable(format_args!("NVML: {error}")),
+    }
+}

@@ -1,0 +1,108 @@
+//! What the back ends and the limits hand to the rule. Plain data.
+
+use super::identity::Identity;
+use super::{GpuLimit, GpuSource};
+use crate::error::{Error, Result};
+use crate::warning::Warnings;
+
+/// What one source says of one device.
+#[derive(Debug)]
+pub(super) struct Reading {
+    pub source: GpuSource,
+    pub memory: Result<Memory>,
+    /// The source's own free figure, which for an integrated GPU need not be the one that binds.
+    pub reported_free_bytes: Option<u64>,
+    pub pool: Pool,
+    /// Whether `memory` counts what other processes use.
+    pub counts_others: bool,
+    /// The process has a CUDA context on the device.
+    pub has_context: bool,
+    /// What Windows' memory manager adds.
+    pub wddm: Option<Wddm>,
+    pub warnings: Warnings,
+}
+
+impl Reading {
+    pub fn new(source: GpuSource, memory: Result<Memory>) -> Self {
+        Self {
+            source,
+            reported_free_bytes: memory.as_ref().ok().map(|memory| memory.free_bytes),
+            memory,
+            pool: Pool::Unknown,
+            counts_others: true,
+            has_context: false,
+            wddm: None,
+            warnings: Warnings::default(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Memory {
+    pub free_bytes: u64,
+    pub total_bytes: u64,
+}
+
+impl Memory {
+    /// Shims that enforce a quota wrap `free` when the process is over it.
+    pub fn reported(driver: &str, free_bytes: u64, total_bytes: u64) -> Result<Self> {
+        if total_bytes == 0 || free_bytes > total_bytes {
+            let cause = format_args!("{driver} reports {free_bytes} bytes free of {total_bytes}");
+            return Err(Error::unreadable(cause));
+        }
+        Ok(Self { free_bytes, total_bytes })
+    }
+
+    pub fn with_usage(total_bytes: u64, used_bytes: u64) -> Self {
+        Self { free_bytes: total_bytes.saturating_sub(used_bytes), total_bytes }
+    }
+}
+
+/// Where the device's allocations go.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Pool {
+    Unknown,
+    Dedicated,
+    /// The host's memory, and a carve-out of which so much is free.
+    Host {
+        carve_out_bytes: u64,
+    },
+    /// The source knows of no memory, as for an integrated GPU.
+    PerhapsHost,
+}
+
+impl Pool {
+    pub const HOST: Self = Self::Host { carve_out_bytes: 0 };
+}
+
+#[derive(Debug, Clone, Copy)]
+#[cfg_attr(not(windows), allow(dead_code))]
+pub(super) struct Wddm {
+    /// What is left of this process's budget.
+    pub budget_bytes: u64,
+    pub pinnable_bytes: Option<u64>,
+}
+
+/// A limit beside the device's own memory, and the room under it.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Bound {
+    pub kind: GpuLimit,
+    pub room_bytes: u64,
+    /// Set if it stands for the device's size, as a quota does.
+    pub limit_bytes: Option<u64>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Limits {
+    pub bounds: Vec<Bound>,
+    pub warnings: Warnings,
+}
+
+/// All that is known of one device.
+pub(super) struct Evidence {
+    pub device: Identity,
+    pub readings: Vec<Reading>,
+    pub limits: Limits,
+    /// For a device that allocates from the host's memory.
+    pub host: Option<crate::host::DevicePool>,
+}

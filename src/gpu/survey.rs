@@ -1,0 +1,211 @@
+//! Asks the back ends in turn, and merges what they say.
+
+use super::back_end::{BackEnd, Call, Miss, Numbered};
+use super::identity::{Identity, NVIDIA};
+use super::reading::{Evidence, Limits};
+use super::select::Wanted;
+use super::{GpuDevice, GpuSource, amd, dmem, intel, nvidia, rule, wsl};
+use crate::error::{Error, ErrorKind, Result};
+use crate::{host, memory};
+
+pub(super) struct Survey<'a> {
+    call: &'a Call<'a>,
+    back_ends: Vec<Box<dyn BackEnd + 'a>>,
+}
+
+impl<'a> Survey<'a> {
+    /// The back ends are in the order in which they may claim the ordinals, with one maker's side by side.
+    pub fn new(call: &'a Call<'a>) -> Self {
+        let back_ends: Vec<Box<dyn BackEnd>> = vec![
+            Box::new(nvidia::Cuda::new(call)),
+            Box::new(nvidia::Nvml::new(call)),
+            Box::new(amd::Amdgpu::new(call)),
+            Box::new(intel::Intel::new(call)),
+            #[cfg(windows)]
+            Box::new(super::windows::Windows::new(call)),
+            Box::new(wsl::Wsl::new(call)),
+        ];
+        Self { call, back_ends }
+    }
+
+    pub fn numbered(&self) -> Result<Numbered<'_>> {
+        self.first(Blocking::Yes, |back_end| back_end.numbered())
+    }
+
+    pub fn select(&self, wanted: &Wanted) -> Result<Identity> {
+        if wanted.is_id() {
+            let found = self.first(Blocking::No, |back_end| back_end.find(wanted));
+            return found.map_err(|error| match error.kind() {
+                ErrorKind::NoDevice => wanted.not_found(0),
+                _ => error,
+            });
+        }
+        let (owner, numbered) = self.first(Blocking::Yes, |back_end| Ok((back_end, back_end.numbered()?)))?;
+        if matches!(wanted, Wanted::Only) {
+            match owner.current() {
+                Ok(Some(device)) => return Ok(device.clone()),
+                Err(error) if numbered.devices.len() > 1 => return Err(error),
+                _ => {}
+            }
+        }
+        let device = wanted.pick(&numbered.devices, |device| device)?.clone();
+        numbered.doubt.map_or(Ok(device), Err)
+    }
+
+    pub fn gather(&self, device: Identity) -> Result<Evidence> {
+        let files = self.call.files;
+        let mut readings = Vec::new();
+        for back_end in &self.back_ends {
+            if back_end.vendor_id().is_none_or(|vendor_id| vendor_id == device.vendor_id) {
+                readings.extend(back_end.read(&device, &readings));
+            }
+        }
+        let host = rule::is_unified(&readings).then(|| host::device_pool(files)).transpose()?;
+
+        let mut limits = Limits::default();
+        if !self.call.is_wddm {
+            if host.is_none() {
+                dmem::read(files, &device, &mut limits)?;
+            }
+            // With a context, CUDA's own figure shows an MPS limit.
+            let has_cudas =
+                readings.iter().any(|r| r.source == GpuSource::Cuda && r.reported_free_bytes.is_some());
+            if device.vendor_id == NVIDIA && !has_cudas {
+                nvidia::mps::read(files, &device, || self.ordinal(&device), &mut limits);
+            }
+        }
+        #[cfg(windows)]
+        if readings.iter().any(|reading| reading.wddm.is_some()) {
+            limits.bounds.extend(super::windows::commit(self.call)?);
+        }
+        Ok(Evidence { device, readings, limits, host })
+    }
+
+    pub fn list(&self) -> Result<Vec<GpuDevice>> {
+        let mut all: Vec<(Identity, Option<u32>)> = Vec::new();
+        match self.numbered() {
+            Ok(numbered) => {
+                for (ordinal, device) in
+                    (0..).zip(numbered.devices.iter()).filter(|_| numbered.doubt.is_none())
+                {
+                    memory::push(&mut all, (device.clone(), Some(ordinal)))?;
+                }
+            }
+            Err(error) if matches!(error.kind(), ErrorKind::NoDevice | ErrorKind::Ambiguous) => {}
+            Err(error) => return Err(error),
+        }
+        for back_end in &self.back_ends {
+            let devices = match back_end.devices() {
+                Ok(devices) => devices,
+                Err(Miss::Failed(error)) if error.kind() == ErrorKind::NoMemory => return Err(error),
+                // The numbering has vouched for NVIDIA's two, of which one is enough.
+                Err(Miss::Failed(error)) if back_end.vendor_id().is_some_and(|id| id != NVIDIA) => {
+                    return Err(error);
+                }
+                Err(_) => continue,
+            };
+            for device in devices.iter() {
+                if !all.iter().any(|(listed, _)| listed.is_same(device)) {
+                    memory::push(&mut all, (device.clone(), None))?;
+                }
+            }
+        }
+        let mut list = Vec::new();
+        for (device, ordinal) in all {
+            // A card that has fallen off the bus has no name left.
+            let Some(id) = device.id() else { continue };
+            let Identity { vendor_id, uuid, name, pci, .. } = device;
+            let pci_address = pci.map(|pci| pci.to_string());
+            memory::push(&mut list, GpuDevice { id, ordinal, vendor_id, uuid, name, pci_address })?;
+        }
+        Ok(list)
+    }
+
+    pub fn touch_files(&self) {
+        self.back_ends.iter().for_each(|back_end| back_end.touch_files());
+        dmem::touch_files(self.call.files);
+        nvidia::mps::has_default_daemon(self.call.files);
+    }
+
+    fn ordinal(&self, device: &Identity) -> Option<usize> {
+        let numbered = self.numbered().ok().filter(|numbered| numbered.doubt.is_none())?;
+        numbered.devices.iter().position(|numbered| numbered.is_same(device))
+    }
+
+    /// The first back end's answer, or one error for all their misses.
+    fn first<'s, T>(
+        &'s self,
+        blocking: Blocking,
+        ask: impl Fn(&'s (dyn BackEnd + 'a)) -> Result<T, Miss>,
+    ) -> Result<T> {
+        let mut misses = Misses::default();
+        for maker in self.back_ends.chunk_by(|one, other| one.vendor_id() == other.vendor_id()) {
+            let mut own = Misses::default();
+            for back_end in maker {
+                match ask(back_end.as_ref()) {
+                    Ok(answer) => return Ok(answer),
+                    Err(Miss::Failed(error)) if error.kind() == ErrorKind::Ambiguous => return Err(error),
+                    Err(miss) => own.add(miss),
+                }
+            }
+            misses.causes.append(&mut own.causes);
+            misses.kind = misses.kind.or(own.kind);
+            if own.is_blocking && blocking == Blocking::Yes {
+                break;
+            }
+        }
+        Err(misses.into_error())
+    }
+}
+
+/// Whether one maker's failure keeps the next from being asked.
+#[derive(Clone, Copy, PartialEq)]
+enum Blocking {
+    Yes,
+    No,
+}
+
+#[derive(Default)]
+struct Misses {
+    causes: Vec<Error>,
+    /// What to report instead of "no device", which would send the caller away for good.
+    kind: Option<ErrorKind>,
+    is_blocking: bool,
+}
+
+impl Misses {
+    fn add(&mut self, miss: Miss) {
+        match miss {
+            Miss::Absent(cause) => self.causes.extend(cause),
+            Miss::NoDevice(cause) => {
+                self.causes.retain(|cause| matches!(cause.kind(), ErrorKind::NoDevice | ErrorKind::NoMemory));
+                (self.kind, self.is_blocking) = (None, false);
+                self.causes.push(cause);
+            }
+            Miss::Doubtful(cause) => {
+                self.kind = Some(cause.kind());
+                self.causes.push(cause);
+            }
+            Miss::Failed(cause) => {
+                (self.kind, self.is_blocking) = (Some(cause.kind()), true);
+                self.causes.push(cause);
+            }
+        }
+        // A driver that is short of memory may say anything.
+        self.is_blocking |= self.lacks_memory();
+    }
+
+    fn lacks_memory(&self) -> bool {
+        self.causes.iter().any(|cause| cause.kind() == ErrorKind::NoMemory)
+    }
+
+    fn into_error(self) -> Error {
+        let kind = match self.kind {
+            _ if self.lacks_memory() || memory::check().is_err() => ErrorKind::NoMemory,
+            kind => kind.unwrap_or(ErrorKind::NoDevice),
+        };
+        let start = if kind == ErrorKind::NoDevice { "no GPU found" } else { "no GPU can be read" };
+        let causes: Vec<_> = self.causes.iter().map(Error::to_string).collect();
+        Error::new(kind, format_args!("{start}: {}", causes.join("; ")))
+    }
+}
