@@ -42,6 +42,34 @@ GEMMA_4: Keys = (
     | window(1024, ([True] * 5 + [False]) * 2)
     | {"attention.key_length_swa": 256, "attention.value_length_swa": 256, "embedding_length_per_layer_input": 0}
 )
+# Keys that one architecture or another cannot load without. None bears on the cache.
+LOADABLE: Keys = {
+    "rope.dimension_sections": [16, 24, 24, 0],
+    "logit_scale": 1.0,
+    "use_parallel_residual": True,
+    "attention.clamp_kqv": 8.0,
+    "attention.relative_buckets_count": 32,
+    "attention.max_alibi_bias": 8.0,
+    "expert_gating_func": 2,
+    "expert_group_scale": 1.0,
+    "experts_per_group": 2,
+    "expert_chunk_feed_forward_length": 64,
+    "interleave_moe_layer_step": 1,
+    "leading_dense_block_count": 1,
+    "expert_feed_forward_length": 64,
+} | {f"xielu.{key}": 1.0 for key in ("alpha_n", "alpha_p", "beta", "eps")}
+DENSE: Keys = attention(9, 8, 2, 128) | LOADABLE
+PLAIN: Keys = DENSE | SHARED_EXPERT
+WINDOWED: Keys = PLAIN | window(512)
+NEXTN: Keys = {"nextn_predict_layers": 1}
+FOLDED: Keys = attention(5, 16, 1, 576, 512) | LATENT | MLA
+STATELY: Keys = {"block_count": 3, "embedding_length": 1024, "attention.head_count": 0, "feed_forward_length": 0}
+HYBRID: Keys = DENSE | attention(6, 8, [0, 0, 2, 0, 0, 2], 128)
+RWKV: Keys = (
+    STATELY
+    | {"feed_forward_length": 64, "wkv.head_size": 64, "time_mix_extra_dim": 32, "time_decay_extra_dim": 32}
+    | {f"attention.{key}_lora_rank": 32 for key in ("decay", "iclr", "value_residual_mix", "gate")}
+)
 
 # The architecture is the name up to any slash.
 GEOMETRIES: dict[str, Keys] = {
@@ -84,4 +112,54 @@ GEOMETRIES: dict[str, Keys] = {
     | {"rope.dimension_count": 64},
     "nemotron_h": MAMBA,
     "nemotron_h_moe": MAMBA | SHARED_EXPERT,
+    "afmoe": WINDOWED,
+    "cohere2": WINDOWED,
+    "cohere2/period": PLAIN | window(512, 3),
+    "olmo2": PLAIN,
+    "olmo2/listed": PLAIN | window(512, [True, False] * 4 + [True]),
+    "exaone4": WINDOWED,
+    "exaone4/64": WINDOWED | {"block_count": 64},
+    "exaone-moe": WINDOWED,
+    "plamo3": WINDOWED,
+    "smallthinker": PLAIN,
+    "smallthinker/windows": WINDOWED,
+    "step35": PLAIN | window(512, [False, True, True] * 3),
+    "step35/nextn": PLAIN | window(512, [False, True, True] * 3) | NEXTN,
+    "qwen3next/nextn": DELTA | SHARED_EXPERT | {"block_count": 9} | NEXTN,
+    "qwen35moe/nextn": DELTA | SHARED_EXPERT | {"block_count": 9} | NEXTN,
+    "qwen3/not-causal": attention(4, 16, 8, 128) | {"attention.causal": False},
+    "glm-dsa": PLAIN | FOLDED | {f"attention.indexer.{key}": 128 for key in ("head_count", "key_length", "top_k")},
+    "mistral4": PLAIN | FOLDED,
+    "minicpm3": PLAIN | attention(4, 8, 8, 96, 64) | LATENT | {"rope.dimension_count": 32},
+    "openelm": PLAIN | attention(3, 8, [2, 4, 8], 64) | {"rope.dimension_count": 64},
+    "kimi-linear": PLAIN
+    | FOLDED
+    | {"attention.head_count_kv": [0, 0, 0, 1, 1], "kda.head_dim": 128, "ssm.conv_kernel": 4},
+    "mamba": STATELY | state(0, 16, 64, 32),
+    "mamba2": STATELY | state(2, 128, 32, 64) | {"attention.head_count": 32},
+    "jamba": HYBRID | state(0, 16, 64, 32),
+    "plamo2": HYBRID | state(0, 64, 16, 128),
+    "granitehybrid": HYBRID | state(1, 128, 32, 64),
+    "falcon-h1": DENSE | state(2, 128, 32, 64),
+    "lfm2": HYBRID | {"shortconv.l_cache": 3},
+    "lfm2/windows": HYBRID | window(512) | {"shortconv.l_cache": 3},
+    "lfm2moe": PLAIN | HYBRID | window(512) | {"shortconv.l_cache": 3},
+    "chameleon": DENSE | {"vocab_size": 9000},
+    "rwkv6": RWKV,
+    "rwkv7": RWKV,
+    "arwkv7": RWKV | {"token_shift_count": 1},
 }
+
+WITH_EXPERTS = """arctic bailingmoe bailingmoe2 dbrx deepseek deepseek2-ocr dots1 ernie4_5-moe glm4moe granitemoe grok
+    grovemoe hunyuan-moe llada-moe olmoe phimoe rnd1"""
+WITH_ALL_HEADS = "baichuan bloom codeshell cogvlm gptneox jais jais2 mpt qwen starcoder t5encoder"
+WITH_GROUPED_HEADS = """apertus arcee bitnet chatglm glm4 command-r ernie4_5 exaone granite hunyuan-dense hunyuan_vl internlm2
+    llama-embed maincoder minicpm nemotron olmo orion paddleocr pangu-embedded phi2 plamo refact seed_oss smollm3 stablelm starcoder2
+    xverse"""
+WITHOUT_CACHE = """bert dream eurobert gemma-embedding jina-bert-v2 jina-bert-v3 llada modern-bert neo-bert nomic-bert
+    nomic-bert-moe"""
+# Each of these declares a window, which llama.cpp ignores.
+GEOMETRIES |= dict.fromkeys(WITH_EXPERTS.split(), WINDOWED | {"attention.head_count_kv": 8})
+GEOMETRIES |= dict.fromkeys(WITH_ALL_HEADS.split(), DENSE | window(512) | {"attention.head_count_kv": 8})
+GEOMETRIES |= dict.fromkeys(WITH_GROUPED_HEADS.split(), DENSE | window(512))
+GEOMETRIES |= dict.fromkeys(WITHOUT_CACHE.split(), DENSE | window(512) | {"attention.head_count_kv": 8})

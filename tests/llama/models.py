@@ -20,9 +20,11 @@ COMMON: Keys = {
 def start(path: Path, architecture: str, keys: Keys) -> gguf.GGUFWriter:
     writer = gguf.GGUFWriter(path, architecture)
     for key, value in (COMMON | keys).items():
-        name = f"{architecture}.{key}"
+        name = key if key.startswith("xielu.") else f"{architecture}.{key}"
         if isinstance(value, list):
             writer.add_array(name, value)
+        elif isinstance(value, bool):
+            writer.add_bool(name, value)
         elif isinstance(value, float):
             writer.add_float32(name, value)
         else:
@@ -38,8 +40,9 @@ def finish(writer: gguf.GGUFWriter) -> None:
 
 
 def metadata_only(path: Path, architecture: str, keys: Keys) -> None:
-    writer = start(path, architecture, keys | {"vocab_size": 256})
+    writer = start(path, architecture, {"vocab_size": 256} | keys)
     writer.add_tokenizer_model("no_vocab")
+    writer.add_token_type_count(2)
     finish(writer)
 
 

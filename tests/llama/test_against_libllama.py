@@ -2,17 +2,14 @@
 
 import json
 import os
-import random
 import subprocess
 from pathlib import Path
 
 import gguf
 import models
-import pytest
-from geometries import GEOMETRIES
+from answers import planned, settings, table
 
 SMOLLM2 = Path(os.environ["SMOLLM2"])
-TYPES = ["f16", "bf16", "f32", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "iq4_nl"]
 
 
 def output(*command, stdin=""):
@@ -23,17 +20,6 @@ def budget(model, *flags):
     return json.loads(output("membudget", "kv", model, "--json", "--free", "1000TiB", "--layout", "llama.cpp", *flags))
 
 
-def settings(seed, count, longest, one_type=False):
-    draw = random.Random(seed)
-    for _ in range(count):
-        flash = draw.random() < 0.7
-        k_type = draw.choice(TYPES if flash or not one_type else TYPES[:3])
-        v_type = k_type if one_type else draw.choice(TYPES if flash else TYPES[:3])
-        tokens = draw.choice([draw.randint(16, 600), draw.randint(600, longest), 256 * draw.randint(1, 8)])
-        sequences, ubatch = draw.choice([1, 1, 2, 3, 8]), draw.choice([64, 100, 512, 2048])
-        yield tokens, sequences, ubatch, k_type, v_type, draw.random() < 0.4, draw.random() < 0.25, flash
-
-
 def needed_bytes(model, tokens, sequences, ubatch, k_type, v_type, unified, full_window, flash):
     flags = ["--sequence-tokens", tokens, "--sequences", sequences, "--batch-tokens", ubatch]
     flags += ["--k-type", k_type, "--v-type", v_type]
@@ -41,18 +27,8 @@ def needed_bytes(model, tokens, sequences, ubatch, k_type, v_type, unified, full
     return budget(model, *flags)["needed_bytes"]
 
 
-def planned(model, cases):
-    lines = (" ".join(str(int(word) if isinstance(word, bool) else word) for word in case) for case in cases)
-    return dict(zip(cases, map(int, output("plan", model, stdin="\n".join(lines)).split()), strict=True))
-
-
-@pytest.mark.parametrize("name", GEOMETRIES)
-def test_the_cache_of_each_family(name, tmp_path):
-    model = tmp_path / "model.gguf"
-    models.metadata_only(model, name.split("/")[0], GEOMETRIES[name])
-    cases = list(settings(name, 15, 40_000, one_type=name in ("deepseek2", "deepseek2/nextn")))
-    assert {case: needed_bytes(model, *case) for case in cases} == planned(model, cases)
-    assert budget(model)["warnings"] == ["weights_unknown"]
+def test_the_table_that_cargo_test_reads_is_what_libllama_plans(tmp_path):
+    assert list(table(tmp_path)) == Path(__file__).with_name("answers.tsv").read_text().splitlines()
 
 
 def test_the_cache_of_a_real_model_from_its_gguf_and_its_folder():

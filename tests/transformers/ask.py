@@ -9,7 +9,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 import transformers
@@ -29,6 +29,7 @@ EXPERTS = {"n_routed_experts": 8, "n_shared_experts": 1, "num_experts_per_tok": 
 # Text models whose defaults do not make a model, or leave out the cache that the family is known for.
 AMENDMENTS: dict[str, Config] = {
     "bamba": {"attn_layer_indices": [4, 9]},
+    "blenderbot": {"encoder_layers": 24},
     "cohere_compass_text": {"rope_parameters": {"full_attention": MROPE["rope_parameters"]}},
     "dbrx": {"attn_config": {"kv_n_heads": 4, "rope_theta": 1e4, "clip_qkv": 8}, "ffn_config": {"hidden_size": 2048}},
     "deepseek_v2": EXPERTS,
@@ -47,8 +48,8 @@ AMENDMENTS: dict[str, Config] = {
     "ministral": {"head_dim": 128},
     "nemotron": {"num_key_value_heads": 8},
     "qwen3_omni_moe_text": {"head_dim": 128},
-    "qwen4_exp_text": {"indexer_budget": 2048, "indexer_compress_ratio": 4, "indexer_head_dim": 128}
-    | {"indexer_kv_heads": 1, "indexer_n_heads": 4, "ple_layer_ids": [2]},
+    "qwen4_exp_text": {"indexer_budget": 2048, "indexer_compress_ratio": 4, "indexer_head_dim": 256}
+    | {"indexer_kv_heads": 1, "indexer_n_heads": 4, "ple_layer_ids": [2], "eos_token_id": 1},
     "step3p5": {"sliding_window": 512, "layer_types": ["full_attention", "sliding_attention"], "num_hidden_layers": 2}
     | {"mlp_layer_types": None, "rope_parameters": None},
 }
@@ -65,7 +66,7 @@ def signature(value: Any) -> Any:
 class NoData(TorchDispatchMode):
     """Answers what depends on a meta tensor's data, and remembers shapes, because meta kernels are slow."""
 
-    shapes: dict[Any, Any] = {}
+    shapes: ClassVar[dict[Any, Any]] = {}
 
     def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, aten = kwargs or {}, torch.ops.aten
@@ -138,7 +139,7 @@ def cache(keys: Config, known: dict[str, Any]) -> list[list[Any]]:
                 return known.setdefault(identity, forward(config, auto))
             except TimeoutError:
                 raise
-            except Exception as error:
+            except Exception as error:  # noqa: BLE001 (a model can raise anything)
                 failure = error
     raise failure
 
@@ -184,7 +185,10 @@ def main() -> None:
     transformers.logging.set_verbosity_error()
     torch.set_num_threads(1)
     signal.signal(signal.SIGVTALRM, give_up)
-    types = {*modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, *modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES}
+    types = {
+        *modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
+        *modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES,
+    }
     known: dict[str, Any] = {}
     for sizes, make in [("default", default_keys), ("other", other_keys)]:
         for name in sys.argv[1:] or sorted(types):
@@ -193,7 +197,7 @@ def main() -> None:
             try:
                 answer["config"] = make(name)
                 answer["tensors"] = cache(answer["config"], known)
-            except Exception as error:
+            except Exception as error:  # noqa: BLE001 (a model can raise anything)
                 answer["error"] = " ".join(repr(error).split())[:200]
             signal.setitimer(signal.ITIMER_VIRTUAL, 0)
             print(json.dumps(answer), flush=True)

@@ -76,10 +76,10 @@ impl<'a> Config<'a> {
     }
 
     fn count_layers(&self) -> Result<u32> {
-        if self.number(self.family.count_keys)?.is_none() {
-            if let Some((_, kinds)) = kinds::listed(self)?.filter(|(_, kinds)| !kinds.is_empty()) {
-                return Ok(kinds.len() as u32);
-            }
+        if self.number(self.family.count_keys)?.is_none()
+            && let Some((_, kinds)) = kinds::listed(self)?.filter(|(_, kinds)| !kinds.is_empty())
+        {
+            return Ok(kinds.len() as u32);
         }
         self.required(self.family.count_keys)
     }

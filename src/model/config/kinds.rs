@@ -1,6 +1,6 @@
 //! Which layer is of which kind: as the file lists them, or else by the family's pattern.
 
-use super::keys::{Config, PERIOD};
+use super::keys::{Config, PERIOD, WINDOW};
 use crate::error::Result;
 use crate::memory;
 use crate::model::description::{each_layer, ends_period};
@@ -156,6 +156,18 @@ pub(super) fn declared_windows(config: &Config) -> Result<Vec<Kind>> {
     let periods = [PERIOD, "_sliding_window_pattern", "global_attn_every_n_layers"];
     if let Some(kinds) = by_letters(config)? {
         return Ok(kinds);
+    }
+    // A key that is not understood may be what keeps some layers full.
+    let is_understood = |key: &str| match key {
+        "use_sliding_window" => true,
+        WINDOW | "max_window_layers" => config.keys.number(key).is_ok(),
+        _ if periods.contains(&key) => config.keys.number(key).is_ok(),
+        _ => !["sliding", "window", "global_att", "full_att", "local_att"]
+            .iter()
+            .any(|part| key.contains(part)),
+    };
+    if !config.keys.set_keys().all(is_understood) {
+        return only_as_listed(config);
     }
     match config.size(&periods)? {
         Some(period) => full_where(config, Kind::Window, |at| ends_period(at, period)),

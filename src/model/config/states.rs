@@ -105,6 +105,10 @@ pub(super) fn short_convolution(config: &Config) -> Result<LayerRun> {
 /// RWKV keeps a layer's last two inputs, as a kernel of 3 would. Version 4 has three sums for each
 /// channel, and later ones a row of a head's matrix.
 pub(super) fn rwkv(config: &Config) -> Result<LayerRun> {
+    // A hybrid of it names its attention layers here.
+    if config.keys.raw("attn").is_some() {
+        return Err(config.unmodelled("attn"));
+    }
     let hidden = config.required(HIDDEN)?;
     Ok(LayerRun {
         state_width: config.size_or(&["attention_hidden_size"], hidden)?.max(hidden),

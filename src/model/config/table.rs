@@ -34,9 +34,8 @@ static FAMILIES: &[Family] = &[
          deepseek_ocr2_text diffllama flex_olmo git gpt2 gpt_neo gpt_neox gpt_neox_japanese gptj granite \
          granite4_vision_text granitemoe granitemoeshared hunyuan hunyuan_v1_dense hunyuan_v1_moe hunyuan_vl_text \
          hyperclovax internlm internlm2 jais2 kosmos_2_text_model kosmos_2_5_text_model llava minicpm nanochat nemotron \
-         olmo olmo2 olmoe opt orion persimmon phi phi-msft phi3small qwen stablelm xglm xverse chatglm exaone \
-         bailing_moe telechat aquila arctic skywork step3_text", FULL, &[]),
-    row("bart bigbird_pegasus blenderbot blenderbot-small marian mbart mvp pegasus plbart trocr whisper", FULL, &[]),
+         olmo olmo2 olmoe opt orion persimmon phi phi-msft phi3small qwen stablelm trocr xglm xverse chatglm exaone \
+         bailing_moe telechat aquila arctic skywork step3_text unlimited_ocr_text", FULL, &[]),
     row("falcon RefinedWeb RefinedWebModel", FULL, &[("multi_query", 1), (CONTEXT, 2048)]),
     row("gpt_bigcode", FULL, &[("multi_query", 1)]),
     row("gemma", FULL, &[(KV_HEADS, 16), (HEAD, 256)]).nested(28, 3072, 16),
@@ -49,7 +48,6 @@ static FAMILIES: &[Family] = &[
     row("emu3_text_model glm4_moe glm4v_moe_text glm_ocr_text", FULL, &[(KV_HEADS, 8)]),
     row("param2moe", FULL, &[(KV_HEADS, 8), (HEAD, 64)]),
     row("cosmos3_edge_text hy_v3 iquestcoder minimax_m2 molmo2_text molmo3_text seed_oss solar_open", FULL, &[(KV_HEADS, 8), (HEAD, 128)]),
-    row("unlimited_ocr_text", FULL, &[]),
     row("jetmoe", FULL, &[(KV_HEADS, 16), ("kv_channels", 128)]),
     row("dbrx mpt", FULL, &[]).read_by(databricks::layers).with(&["attn_config"]),
     row("deci openelm", FULL, &[]).read_by(per_layer_heads::layers).with(&["num_key_value_heads_per_layer"]),
@@ -119,9 +117,9 @@ static FAMILIES: &[Family] = &[
     row("minimax_m3 minimax_m3_vl_text", FULL, &[(KV_HEADS, 4), (HEAD, 128), (INDEXER, 128)]).read_by(minimax::sparse_layers).with(&["sparse_attention_config"]),
 
     // Layers with several caches.
-    row("nanbeige", FULL, &[("num_loops", 2)]).with(&["loop_"]),
+    row("nanbeige", FULL, &[("num_loops", 2)]),
     row("ouro", Optional(late_windows), &[("total_ut_steps", 4), SWITCH]),
-    row("longcat_flash longcat_flash_ngram", FULL, &[MLA[0], MLA[1], ("num_loops", 2)]).counted_by(&["num_layers"]).with(&["mla_scale_"]),
+    row("longcat_flash longcat_flash_ngram", FULL, &MLA).counted_by(&["num_layers"]).read_by(loops::longcat_layers).with(&["mla_scale_"]),
     row("dory", Cycle(&[], &[W, W, W, F]), &[(KV_HEADS, 4), (HEAD, 256), (WINDOW, 1024)]).read_by(loops::dory_layers).with(&["recurrent_loops"]),
     row("hrm_text", FULL, &[(HEAD, 128)]).read_by(loops::hrm_layers).with(&["L_cycles"]),
 
@@ -137,7 +135,7 @@ static FAMILIES: &[Family] = &[
     row("kimi_linear", Own(kimi::kinds), &[MLA[0], MLA[1], ("linear_head_dim", 128), ("linear_conv_kernel_dim", 4)]).state(kimi_delta).with(&["attn_config"]),
     row("glm5_next_text", Cycle(&[], &[S, S, S, F]), &[MLA[0], SPARSE_MLA[2], ("index_kpool", 16), ("linear_head_dim", 128), ("linear_conv_kernel_dim", 4)])
         .state(kimi_delta).with(&["attn_config", "index_kpool"]),
-    row("bailing_hybrid", Period(S, "layer_group_size"), &[MLA[0], MLA[1], ("layer_group_size", 6), ("short_conv_kernel_size", 4)]).state(kimi_delta),
+    row("bailing_hybrid", Period(S, "layer_group_size"), &[MLA[0], MLA[1], (HEAD, 128), ("layer_group_size", 6), ("short_conv_kernel_size", 4)]).state(kimi_delta),
     row("minimax minimax_m1 minimax_text_01", Own(minimax::kinds), &[(KV_HEADS, 8)]).state(lightning),
 
     // Mamba, convolutions and other states.
@@ -148,16 +146,22 @@ static FAMILIES: &[Family] = &[
     row("granitemoehybrid", All(S), &[("mamba_d_state", 256)]).state(mamba_2),
     row("falcon_h1", All(FullAndState), &[(KV_HEADS, 8), ("mamba_d_state", 256)]).state(mamba_2),
     row("zamba", Own(mambas::zamba_kinds), &[]).state(mamba).read_by(mambas::zamba_layers),
-    row("zamba2", Own(mambas::unlisted_kinds), &[("mamba_d_state", 64), ("n_mamba_heads", 8)]).state(mamba_2).read_by(mambas::zamba_layers),
-    row("nemotron_h", Own(mambas::unlisted_kinds), &[(KV_HEADS, 8), (HEAD, 128), ("n_groups", 8), ("ssm_state_size", 128)]).state(nemotron::state),
+    row("zamba2", Own(mambas::must_be_listed), &[("mamba_d_state", 64), ("n_mamba_heads", 8)]).state(mamba_2).read_by(mambas::zamba_layers),
+    row("nemotron_h", Own(mambas::must_be_listed), &[(KV_HEADS, 8), (HEAD, 128), ("n_groups", 8), ("ssm_state_size", 128)]).state(nemotron::state),
     row("lfm2 lfm2_moe", Own(liquid::kinds), &[(KV_HEADS, 8), ("conv_L_cache", 3)]).state(short_convolution),
     row("lfm3", Cycle(&[S], &[S, F, S, W]), &[(KV_HEADS, 4), (HEAD, 128), (WINDOW, 256), ("conv_L_cache", 7)]).state(short_convolution),
-    row("inkling_text inkling2_text inkling2_loop_text", Own(inkling::kinds), &[(KV_HEADS, 8), (HEAD, 128)])
+    row("inkling_text", Own(inkling::kinds), &[(KV_HEADS, 8), (HEAD, 128), (WINDOW, 512), ("swa_num_key_value_heads", 16)])
+        .state(inkling::state).read_by(inkling::layers).with(&["swa_"]),
+    row("inkling2_text inkling2_loop_text", Own(inkling::kinds), &[(KV_HEADS, 8), (HEAD, 128), (WINDOW, 1024), ("swa_num_key_value_heads", 8)])
         .state(inkling::state).read_by(inkling::layers).with(&["swa_", "loop_num"]),
     row("zaya", All(FullAndState), &[(KV_HEADS, 2), (HEAD, 128)]).state(zaya::state),
     row("recurrent_gemma", Own(recurrent_gemma::kinds), &[("attention_window_size", 2048)]).state(recurrent_gemma::state),
     row("rwkv", All(S), &[("head_size", 3)]).state(rwkv),
     row("rwkv5 rwkv6 rwkv7", All(S), &[("head_size", 64)]).state(rwkv),
+
+    // The decoders of encoder-decoder families, on their own.
+    row("bart bigbird_pegasus blenderbot blenderbot-small marian mbart mvp pegasus plbart whisper", FULL, &[])
+        .read_by(encoders::decoder_alone),
 
     // Encoders, which keep nothing unless they are set up as decoders.
     row("albert bert bert-generation big_bird camembert data2vec-text deberta deberta-v2 distilbert electra ernie eurobert \

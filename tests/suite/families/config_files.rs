@@ -10,7 +10,7 @@ fn read(text: impl AsRef<[u8]>) -> Result<ModelInfo, Error> {
 }
 
 /// Six layers of 32 heads in 4096, with `more` on top.
-fn config(family: &str, more: Value) -> String {
+pub fn config(family: &str, more: Value) -> String {
     let mut config =
         json!({"model_type": family, "num_hidden_layers": 6, "hidden_size": 4096, "num_attention_heads": 32});
     config.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
@@ -154,6 +154,8 @@ fn an_unlisted_family_has_the_windows_that_it_declares_and_its_warning_reaches_t
         (json!({"sliding_window": 64, "max_window_layers": 4}), "FFFFWW"),
         (json!({"sliding_window": 64, "sliding_window_pattern": 3}), "WWFWWF"),
         (json!({"sliding_window": 64, "sliding_window_pattern": "LG"}), "WFWFWF"),
+        (json!({"sliding_window": 64, "sliding_window_layout": [0, 1, 0, 1, 0, 1]}), "FFFFFF"),
+        (json!({"sliding_window": -1}), "FFFFFF"),
         (json!({"sliding_window": 64, "kv_lora_rank": 512}), "LLLLLL"),
     ] {
         let model = read(config("new\u{1b}family", more)).unwrap();
@@ -181,6 +183,7 @@ fn a_cache_that_is_not_modelled_is_refused_by_name() {
         ("deepseek_v32", json!({"indexer_types": vec!["folded"; 6]}), "folded"),
         ("deepseek_v4", json!({"compress_ratios": vec![7; 6]}), "7 in compress_ratios"),
         ("llama", json!({"layer_types": ["linear_attention"]}), "linear_attention"),
+        ("bart", json!({}), "is_encoder_decoder"),
         ("t5", json!({"is_encoder_decoder": true}), "is_encoder_decoder"),
     ] {
         assert_fails(read(config(family, more)), ErrorKind::Unsupported, &["config.json", family, sign]);

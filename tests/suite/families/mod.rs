@@ -1,3 +1,7 @@
 //! The layers of each model family.
 
+mod architectures;
+mod caches;
 mod config_files;
+mod judges;
+mod older_callers;

@@ -15,6 +15,14 @@ pub fn gemma_layers(config: &Config) -> Result<Vec<LayerRun>> {
     layers_unless(config, config.keys.raw("use_bidirectional_attention") == Some("true"))
 }
 
+/// With its encoder, which is these families' default, a decoder also caches an input of unknown length.
+pub fn decoder_alone(config: &Config) -> Result<Vec<LayerRun>> {
+    match config.keys.flag("is_encoder_decoder")? {
+        Some(false) => usual_layers(config),
+        _ => Err(config.unmodelled("is_encoder_decoder")),
+    }
+}
+
 fn layers_unless(config: &Config, is_encoder: bool) -> Result<Vec<LayerRun>> {
     if is_encoder { each_layer(config.layers, |_| Ok(no_cache())) } else { usual_layers(config) }
 }

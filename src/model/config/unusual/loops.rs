@@ -1,10 +1,16 @@
-//! Models that run some of their layers more than once, with a cache for each pass.
+//! Models whose layers keep several caches, because they run in a loop or have two attentions.
 
 use crate::error::Result;
 use crate::kv::LayerRun;
 use crate::model::config::keys::Config;
 use crate::model::config::sharing::repeat;
 use crate::model::config::usual_layers;
+
+pub fn longcat_layers(config: &Config) -> Result<Vec<LayerRun>> {
+    let mut layers = usual_layers(config)?;
+    repeat(&mut layers, 0..config.layers, 2)?;
+    Ok(layers)
+}
 
 pub fn dory_layers(config: &Config) -> Result<Vec<LayerRun>> {
     let mut layers = usual_layers(config)?;

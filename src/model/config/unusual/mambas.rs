@@ -24,7 +24,7 @@ pub fn zamba_kinds(config: &Config) -> Result<Vec<Kind>> {
 }
 
 /// For a family whose file must list its layers.
-pub fn unlisted_kinds(_: &Config) -> Result<Vec<Kind>> {
+pub fn must_be_listed(_: &Config) -> Result<Vec<Kind>> {
     Err(missing("layers_block_type or hybrid_override_pattern"))
 }
 
