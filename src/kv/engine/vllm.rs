@@ -29,7 +29,7 @@ pub(super) fn plan(asked: &KvQuery, lists: Lists) -> Result<KvPlan> {
     let batch_tokens = or_default(query.batch_tokens, default_batch);
     let caches_prefixes = !query.no_prefix_caching;
     let rules = Rules {
-        block_tokens: or_default(query.block_tokens, 64),
+        block_tokens: block_tokens(query, lists, card),
         in_flight_tokens: batches * batch_tokens,
         // The running state, the last one cached, and a checkpoint from within the prompt.
         state_blocks: if caches_prefixes { 3 } else { 1 },
@@ -110,8 +110,12 @@ fn check(query: &KvQuery, lists: Lists, card: Card) -> Result<()> {
     let is_compressed = lists.any(|run| run.kind == LayerKind::Compressed);
     let is_sparse = lists.any(|run| run.kind == LayerKind::Latent && run.is_sparse());
     let is_windowed = |run: &LayerRun| run.window_tokens != 0 && !run.full_in_vllm && !query.full_window;
-    let has_odd_heads =
-        |run: &LayerRun| run.is_attention() && (run.k_head_size > 256 || run.k_head_size != run.v_head_size);
+    // Only Triton's kernel takes the widest heads, and it has no fp8 before Ada.
+    let lacks_fp8_kernel = |run: &LayerRun| {
+        let is_uneven = run.is_attention() && run.k_head_size != run.v_head_size;
+        (card.is(Kind::A100) && (is_uneven || run.k_head_size > 256))
+            || (card.is(Kind::Blackwell) && is_uneven)
+    };
     let is_fp8 = query.k_type == ElementType::Fp8;
     let sparse_step = if card.is(Kind::Blackwell) { 32 } else { 64 };
     lacks(
@@ -135,11 +139,7 @@ fn check(query: &KvQuery, lists: Lists, card: Card) -> Result<()> {
                 "default for a draft model's speculative_tokens",
             ),
             (lists.any(|run| run.kind == LayerKind::Cross), "cross attention to images"),
-            // Only Triton's kernel takes such heads, and it has no fp8 before Ada.
-            (
-                is_fp8 && card.is(Kind::A100) && lists.any(has_odd_heads),
-                "fp8 cache for such heads on an A100",
-            ),
+            (is_fp8 && lists.any(lacks_fp8_kernel), "fp8 cache for such heads on this card"),
         ],
     )?;
     // It shares tokens only among ranks that would hold copies of the same heads.
@@ -152,6 +152,13 @@ fn check(query: &KvQuery, lists: Lists, card: Card) -> Result<()> {
         ));
     }
     Ok(())
+}
+
+/// On Blackwell a window's kernel takes blocks of at most 64, which grow only to match a full layer's.
+fn block_tokens(query: &KvQuery, lists: Lists, card: Card) -> u128 {
+    let has_only_windows = !lists.any(|run| run.kind != LayerKind::Window);
+    let is_cut = card.is(Kind::Blackwell) && has_only_windows && query.block_tokens.is_multiple_of(64);
+    if is_cut { 64 } else { or_default(query.block_tokens, 64) }
 }
 
 /// The server's `max_num_batched_tokens`, and whether enough is known of the card to be sure of it.

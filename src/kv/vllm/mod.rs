@@ -44,6 +44,12 @@ impl Storage for Rules {
         run.full_in_vllm
     }
 
+    /// A latent layer that is stored as heads has its V padded to the size of K.
+    fn heads_bytes(&self, run: &LayerRun, query: &KvQuery) -> Result<u128> {
+        let least_v = if run.kind == LayerKind::Latent { run.k_head_size } else { 0 };
+        Usual.heads_bytes(&LayerRun { v_head_size: run.v_head_size.max(least_v), ..*run }, query)
+    }
+
     fn latent_bytes(&self, run: &LayerRun, query: &KvQuery) -> Result<u128> {
         let (latent, rope) = (u128::from(run.latent_size), u128::from(run.rope_size));
         let is_sparse = run.kind == LayerKind::Latent && run.is_sparse();

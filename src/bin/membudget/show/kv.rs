@@ -169,7 +169,10 @@ fn verdict(style: Style, budget: &Budget) -> String {
         return format!("  {} {need}, {short} short{place}{caveat}.\n", style.paint(31, "Does not fit:"));
     }
     let needs_flags = plan.warnings.contains(Warning::EngineDefaultsUnsafe);
-    let condition = if needs_flags { ", but only with the printed flags" } else { "" };
+    let mut condition = String::from(if needs_flags { ", but only with the printed flags" } else { "" });
+    if plan.warnings.contains(Warning::BeyondTrainedContext) {
+        condition += "; that length passes the trained context";
+    }
     need.map(|need| format!("  {} {need}{caveat}{condition}.\n", style.paint(32, "Fits:")))
         .unwrap_or_default()
 }

@@ -32,11 +32,10 @@ impl Cells {
         let shapes = Shapes::new(query, &rows, lists.runs.iter())?;
         let mut cells = Self::of(&shapes);
         cells.add_shared_layers(query, lists, &rows)?;
-        if query.draft.is_some() {
+        if query.draft.is_some() && !leaves_draft_out(query, lists) {
             cells.add_draft(query, lists, &rows, &shapes)?;
         }
-        let is_kimi = lists.any(|run| run.kind == LayerKind::Latent);
-        if query.speculative_tokens != 0 && lists.any(is_gated_delta) && !is_kimi {
+        if query.speculative_tokens != 0 && is_qwen_hybrid(lists) {
             cells.replay_bytes = Some(Shapes::new(query, &Replays, lists.runs.iter())?.bytes(|_| 1));
         }
         Ok(cells)
@@ -110,6 +109,17 @@ impl Cells {
         self.state_bytes = self.state_bytes.saturating_add(draft.state_bytes);
         Ok(())
     }
+}
+
+/// Gated delta beside heads. Kimi's has latent layers beside it, and other kernels.
+fn is_qwen_hybrid(lists: Lists) -> bool {
+    lists.any(is_gated_delta) && !lists.any(|run| run.kind == LayerKind::Latent)
+}
+
+/// Qwen's configs count their prediction layers under a key that the pools do not read. Those layers' cache
+/// then comes out of what the fraction leaves.
+pub(super) fn leaves_draft_out(query: &KvQuery, lists: Lists) -> bool {
+    query.draft == Some(Draft::Mtp) && is_qwen_hybrid(lists)
 }
 
 struct Rows {

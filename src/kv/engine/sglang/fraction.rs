@@ -1,6 +1,6 @@
 //! SGLang's default `mem_fraction_static`: the card, less what it expects activations and graphs to take.
 
-use super::pools::{has_stated_limit, most_requests};
+use super::pools::default_requests;
 use crate::error::Result;
 use crate::kv::cache::or_default;
 use crate::kv::engine::card::Card;
@@ -28,8 +28,8 @@ pub(super) fn chunk_tokens(query: &KvQuery, card: Card) -> u128 {
 
 pub(super) fn default_ppm(query: &KvQuery, lists: Lists, card: Card, has_encoder: bool) -> Result<u32> {
     let (total_mib, chunk_tokens) = (total_mib(query, card), chunk_tokens(query, card));
-    let graph_requests =
-        if has_stated_limit(query) { most_requests(query) } else { card_defaults(query, card).1 };
+    let has_limit = query.sequences > default_requests(query);
+    let graph_requests = if has_limit { query.sequences.into() } else { card_defaults(query, card).1 };
     let is_latent = lists.any(|run| run.kind == LayerKind::Latent);
     let prefill_graphs_mib = if query.context_parallel > 1 || (is_latent && lists.any(LayerRun::has_state)) {
         0

@@ -47,6 +47,7 @@ pub(super) fn plan(asked: &KvQuery, lists: Lists) -> Result<KvPlan> {
     plan.warnings = plan
         .warnings
         .with(Warning::CardAssumed, card_is_assumed)
+        .with(Warning::MtpUncounted, cells::leaves_draft_out(query, lists))
         .with(Warning::EngineApproximated, is_approximate);
     write_flags(asked, query, lists, &mut plan)?;
     Ok(plan)
@@ -77,6 +78,7 @@ fn check(query: &KvQuery, lists: Lists, cells: &Cells) -> Result<()> {
         (lists.any(|run| run.kind == LayerKind::Compressed), "compressed attention"),
         (lists.any(|run| run.kind == LayerKind::Cross), "cross attention"),
         (query.k_type == ElementType::Nvfp4, "nvfp4 cache"),
+        (query.full_window && has_unlike_heads(lists), "full_window for layers with unlike heads"),
         (cells.window_tokens != 0 && query.context_parallel > 1, "window pool with context_parallel"),
         (caps_window_pool, "window pool for a limit on requests, which it has with no_prefix_caching,"),
     ];
@@ -95,6 +97,12 @@ fn check(query: &KvQuery, lists: Lists, cells: &Cells) -> Result<()> {
     )
 }
 
+fn has_unlike_heads(lists: Lists) -> bool {
+    let attention = lists.runs.iter().flatten().filter(LayerRun::is_attention);
+    let mut heads = attention.map(|run| (run.kv_heads, run.k_head_size, run.v_head_size));
+    heads.next().is_some_and(|first| heads.any(|other| other != first))
+}
+
 /// Some kernels have a page size of their own, which wins even over the flag. Blackwell's are the largest.
 fn page_tokens(query: &KvQuery, lists: Lists, card: Card) -> u128 {
     let may_be_blackwell = card.kind.is_none_or(|kind| kind == Kind::Blackwell);
@@ -104,10 +112,8 @@ fn page_tokens(query: &KvQuery, lists: Lists, card: Card) -> u128 {
     if lists.any(|run| run.kind == LayerKind::Latent && run.is_sparse()) {
         return 64;
     }
-    or_default(
-        query.block_tokens,
-        if may_be_blackwell && !needs_single_tokens(query, lists) { 64 } else { 1 },
-    )
+    let is_paged = may_be_blackwell && !needs_single_tokens(query, lists);
+    or_default(query.block_tokens, if is_paged { 64 } else { 1 })
 }
 
 /// Its prefix cache cannot track a short convolution through pages.
@@ -131,7 +137,16 @@ fn keeps_mixed_windows_whole(lists: Lists) -> bool {
 fn encoder_bytes(query: &KvQuery, lists: Lists) -> u64 {
     let is_llama_4 = lists.any(|run| run.kind == LayerKind::Chunk);
     let is_gemma_3 = keeps_mixed_windows_whole(lists) && !lists.any(|run| run.kind == LayerKind::None);
-    if query.model.multimodal && !is_llama_4 && !is_gemma_3 { 100 << 20 } else { 0 }
+    if !query.model.multimodal || is_llama_4 || is_gemma_3 {
+        return 0;
+    }
+    // On Hopper, Qwen3-VL gets a larger pool for passing images between processes instead.
+    let is_qwen3_vl = query.model.vocabulary_size == 151_936 && query.model.context_tokens > 131_072;
+    if is_qwen3_vl && Card::of(query).kind.is_none_or(|kind| kind == Kind::Hopper) {
+        1 << 30
+    } else {
+        100 << 20
+    }
 }
 
 /// Its fraction is of what was free at the start, and covers just the weights, the pools and the encoder's cache.

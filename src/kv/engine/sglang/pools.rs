@@ -14,7 +14,7 @@ pub(super) fn default_requests(query: &KvQuery) -> u64 {
 }
 
 /// The requests that may run at once. The flags raise the limit for a caller who asks for more.
-pub(super) fn most_requests(query: &KvQuery) -> u128 {
+fn most_requests(query: &KvQuery) -> u128 {
     default_requests(query).max(query.sequences).into()
 }
 
