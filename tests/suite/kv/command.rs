@@ -62,6 +62,7 @@ fn the_verdict_names_the_layout_what_it_leaves_out_and_the_trained_context() {
         "That length passes the trained context of 4,096 tokens.",
     ];
     assert_shows(&report("--sequence-tokens 4k"), &parts);
+    assert_shows(&report("--sequence-tokens 8k"), &["activations; that length passes the trained context."]);
     assert_shows(
         &report("--weights 0"),
         &["The most that fits is 1 x 65,536 tokens, not counting the activations."],

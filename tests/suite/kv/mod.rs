@@ -2,6 +2,7 @@
 
 mod command;
 mod engines;
+mod judges;
 mod layouts;
 mod ledger;
 mod properties;
