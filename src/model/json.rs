@@ -7,7 +7,7 @@ use std::ops::Range;
 use serde::de::{DeserializeOwned, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::json_scan::Scanner;
+use super::json_scan::{Scanner, TOO_DEEP};
 use crate::error::{Error, Result};
 use crate::fs::too_large;
 use crate::memory;
@@ -37,12 +37,15 @@ pub(super) fn text(file: impl BufRead, length: u64) -> Result<String> {
     let (mut scanner, mut members) = (Scanner::default(), 0);
     let mut rest = bytes.as_mut_slice();
     loop {
-        if !scanner.in_string {
+        if !scanner.is_in_string() {
             quote_bare_word(rest);
         }
         let Some((byte, after)) = rest.split_first_mut() else { break };
-        scanner.step(*byte).map_err(Error::unreadable)?;
-        members += usize::from(*byte == b':' && !scanner.in_string);
+        scanner.step(*byte);
+        if scanner.is_too_deep() {
+            return Err(Error::unreadable(TOO_DEEP));
+        }
+        members += usize::from(*byte == b':' && !scanner.is_in_string());
         if members > MOST_MEMBERS {
             return Err(Error::unreadable(format!("more than the limit of {MOST_MEMBERS} keys")));
         }

@@ -42,7 +42,7 @@ const MODULES: &[(Role, &[&str])] = &[
     ]),
 ];
 
-/// Inside a block, the first row with any of the name's words decides.
+/// Inside a block, the first of the name's words that is listed decides.
 #[rustfmt::skip]
 const PARTS: &[(Part, &[&str])] = &[
     (Part::Expert, &[
@@ -64,25 +64,26 @@ const PARTS: &[(Part, &[&str])] = &[
 
 /// The first word of a GGUF's image and audio tensors, and of some checkpoints'.
 const PROJECTOR_ROOTS: &[&str] = &["v", "a", "mm", "vpm", "apm", "vit", "mlp1", "resampler", "aligner"];
-const PROJECTOR_SIGNS: &[&str] = &["vision", "visual", "audio", "projector", "connector", "patch_merger"];
+/// Parts of a word before any block's number: `vision_tower`, `multi_modal_projector`.
+const PROJECTOR_SIGNS: &[&str] = &["vision", "visual", "audio", "projector", "connector", "merger"];
 
 pub(super) fn of(name: &str) -> Role {
     let mut words = name.split('.');
-    if words.clone().next().is_some_and(|root| PROJECTOR_ROOTS.contains(&root)) {
-        return Role::Projector;
-    }
-    let mut previous = "";
+    let mut previous = None;
     while let Some(word) = words.next() {
-        if PROJECTOR_SIGNS.iter().any(|sign| word.contains(sign)) {
+        if previous.is_some_and(|previous| BLOCKS.contains(&previous))
+            && let Ok(number) = word.parse()
+        {
+            return Role::Block(number, part(words, name));
+        }
+        let is_projector_root = previous.is_none() && PROJECTOR_ROOTS.contains(&word);
+        if is_projector_root || word.split('_').any(|sign| PROJECTOR_SIGNS.contains(&sign)) {
             return Role::Projector;
         }
         if word.starts_with("mtp") || word == "nextn" {
             return Role::Prediction;
         }
-        if let Some(number) = word.parse().ok().filter(|_| BLOCKS.contains(&previous)) {
-            return Role::Block(number, part(words, module(name)));
-        }
-        previous = word;
+        previous = Some(word);
     }
     let module = module(name);
     MODULES.iter().find(|(_, names)| names.contains(&module)).map_or(Role::Other, |(role, _)| *role)
@@ -92,11 +93,11 @@ fn module(name: &str) -> &str {
     name.rsplit('.').nth(1).unwrap_or(name)
 }
 
-fn part<'a>(words: impl Iterator<Item = &'a str> + Clone, module: &str) -> Part {
-    let is_norm = module.contains("norm") || module.starts_with("ln_");
-    match PARTS.iter().find(|(_, names)| words.clone().any(|word| names.contains(&word))) {
+fn part<'a>(words: impl Iterator<Item = &'a str>, name: &str) -> Part {
+    let mut listed = words.filter_map(|word| PARTS.iter().find(|(_, names)| names.contains(&word)));
+    match listed.next() {
         Some((part, _)) => *part,
-        None if is_norm => Part::Unsplit,
+        None if module(name).contains("norm") || module(name).starts_with("ln_") => Part::Unsplit,
         None => Part::Split,
     }
 }
