@@ -48,8 +48,6 @@ AMENDMENTS: dict[str, Config] = {
     "ministral": {"head_dim": 128},
     "nemotron": {"num_key_value_heads": 8},
     "qwen3_omni_moe_text": {"head_dim": 128},
-    "qwen4_exp_text": {"indexer_budget": 2048, "indexer_compress_ratio": 4, "indexer_head_dim": 256}
-    | {"indexer_kv_heads": 1, "indexer_n_heads": 4, "ple_layer_ids": [2], "eos_token_id": 1},
     "step3p5": {"sliding_window": 512, "layer_types": ["full_attention", "sliding_attention"], "num_hidden_layers": 2}
     | {"mlp_layer_types": None, "rope_parameters": None},
 }
