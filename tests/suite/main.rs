@@ -12,5 +12,8 @@ mod host;
 mod kv;
 mod llama_server;
 mod model;
+// qemu-user ignores RLIMIT_AS, and forks too slowly.
+#[cfg(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64"))]
+mod no_heap;
 mod release_1;
 mod support;
