@@ -1,0 +1,32 @@
+# The README's test command on each system. .ci/run holds the heavier suites.
+name: test
+
+on: [push, pull_request]
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-latest, windows-latest, macos-latest]
+    runs-on: ${{ matrix.os }}
+    steps:
+      - uses: actions/checkout@v5
+      # The library is MSVC's. The runner's MinGW builds the C callers and the driver doubles.
+      - if: runner.os == 'Windows'
+        shell: bash
+        run: |
+          cargo build --locked --lib
+          tests/c/build-for-windows gcc target/debug/membudget.dll /c/Windows/System32 "$RUNNER_TEMP"
+          echo "MEMBUDGET_TEST_PROGRAMS=$RUNNER_TEMP" >>"$GITHUB_ENV"
+      - run: cargo test
+
+  oldest-rust:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v5
+      - run: rustup toolchain install 1.88 --profile minimal
+      - run: cargo +1.88 check --locked --all-targets
