@@ -7,9 +7,15 @@ use membudget_fuzz::{answer, check_model, write};
 const CONFIG: &str = r#"{"n_layer": 1, "n_head": 1, "n_embd": 32}"#;
 const SAFETENSORS: &[u8] = b"\x1c\0\0\0\0\0\0\0{\"a\":{\"data_offsets\":[0,1]}}\0";
 
+fn point_at_the_cache() {
+    for name in ["HF_HUB_CACHE", "LLAMA_CACHE", "OLLAMA_MODELS"] {
+        // SAFETY: no other thread has started.
+        unsafe { std::env::set_var(name, "cache") };
+    }
+}
+
 libfuzzer_sys::fuzz_target!(
-    // SAFETY: no other thread has started.
-    init: unsafe { ["HF_HUB_CACHE", "OLLAMA_MODELS"].map(|name| std::env::set_var(name, "cache")) },
+    init: point_at_the_cache(),
     |text: &str| {
         let mut parts = text.split('~');
         let (name, manifest) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
