@@ -5,7 +5,8 @@ pub(super) enum Role {
     TokenTable,
     OtherTable,
     OutputHead,
-    FinalNorm,
+    /// The final norm, and what else follows the layers without taking a tied head's place.
+    BesideHead,
     Block(usize, Part),
     Prediction,
     Projector,
@@ -37,7 +38,7 @@ const MODULES: &[(Role, &[&str])] = &[
         "token_type_embeddings", "embed_tokens_per_layer",
     ]),
     (Role::OutputHead, &["output", "lm_head", "embed_out", "output_layer", "head"]),
-    (Role::FinalNorm, &[
+    (Role::BesideHead, &[
         "output_norm", "norm", "ln_f", "norm_f", "final_norm", "final_layernorm", "final_layer_norm",
     ]),
 ];
@@ -86,7 +87,14 @@ pub(super) fn of(name: &str) -> Role {
         previous = Some(word);
     }
     let module = module(name);
-    MODULES.iter().find(|(_, names)| names.contains(&module)).map_or(Role::Other, |(role, _)| *role)
+    match MODULES.iter().find(|(_, names)| names.contains(&module)) {
+        // `cls.output` is a reranker's classifier.
+        Some((Role::OutputHead, _)) if name.ends_with(".bias") || name.starts_with("cls.") => {
+            Role::BesideHead
+        }
+        Some((role, _)) => *role,
+        None => Role::Other,
+    }
 }
 
 fn module(name: &str) -> &str {

@@ -58,7 +58,7 @@ impl Tally {
                 self.has_output_head = true;
                 &mut self.outside.output_bytes
             }
-            Role::FinalNorm => &mut self.outside.output_bytes,
+            Role::BesideHead => &mut self.outside.output_bytes,
             Role::Prediction => &mut self.outside.prediction_bytes,
             Role::Projector => &mut self.outside.projector_bytes,
             Role::Block(..) | Role::Other => &mut self.outside.other_bytes,

@@ -91,7 +91,10 @@ fn a_ggufs_tensors_add_up_by_layer_and_role() {
     );
     let Inventory { layer_bytes, output_bytes, tied_output_bytes, vocabulary_size, .. } = model.inventory;
     assert_eq!((layer_bytes, output_bytes, tied_output_bytes, vocabulary_size), (992, 32, 8000, 500));
-    assert_eq!(read_gguf(gguf.tensors(&[("output.weight", 4000)])).inventory.tied_output_bytes, 0);
+    for (name, tied_bytes) in [("output.weight", 0), ("output.bias", 8000), ("cls.output.weight", 8000)] {
+        let inventory = read_gguf(gguf.clone().tensors(&[(name, 4000)])).inventory;
+        assert_eq!((inventory.tied_output_bytes, inventory.output_bytes), (tied_bytes, 4032), "{name}");
+    }
 }
 
 #[test]
