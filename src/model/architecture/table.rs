@@ -120,12 +120,12 @@ static UNLISTED: Architecture = row("").windows(Windows::Declared).caches(OwnCac
 static ARCHITECTURES: &[Architecture] = {
     use OwnCaches::{First, NotPrediction, NotShared};
     &[
-        row("apertus arcee arctic baichuan bailingmoe bitnet bloom chameleon chatglm codeshell cogvlm command-r dbrx deci \
-             deepseek deepseek2 deepseek2-ocr dots1 ernie4_5 ernie4_5-moe exaone falcon gemma gpt2 gptneox granite granitemoe \
-             grok grovemoe hunyuan-dense hunyuan-moe hunyuan_vl internlm2 jais jais2 llama llama-embed maincoder minicpm \
-             minicpm3 minimax-m2 mistral3 mistral4 mpt nemotron olmo olmoe openelm orion paddleocr pangu-embedded phi2 phi3 \
-             phimoe plamo plm qwen qwen2 qwen2moe qwen2vl qwen3 qwen3moe qwen3vl qwen3vlmoe refact seed_oss smollm3 stablelm \
-             starcoder starcoder2 t5encoder xverse"),
+        row("apertus arcee arctic baichuan bailingmoe bitnet bloom chameleon chatglm codeshell cogvlm command-r \
+             dbrx deci deepseek deepseek2 deepseek2-ocr dots1 ernie4_5 ernie4_5-moe exaone falcon gemma gpt2 \
+             gptneox granite granitemoe grok grovemoe hunyuan-dense hunyuan-moe hunyuan_vl internlm2 jais jais2 \
+             llama llama-embed maincoder minicpm minicpm3 minimax-m2 mistral3 mistral4 mpt nemotron olmo olmoe \
+             openelm orion paddleocr pangu-embedded phi2 phi3 phimoe plamo plm qwen qwen2 qwen2moe qwen2vl qwen3 \
+             qwen3moe qwen3vl qwen3vlmoe refact seed_oss smollm3 stablelm starcoder starcoder2 t5encoder xverse"),
         row("bailingmoe2 glm-dsa glm4 glm4moe").caches(NotPrediction),
         Architecture { caches_indexer: true, ..row("deepseek32").caches(NotPrediction) },
 
@@ -157,7 +157,7 @@ static ARCHITECTURES: &[Architecture] = {
         row("lfm2moe").state(States::WithoutKvHeads, short_convolution),
         row("rwkv6 rwkv6qwen2 rwkv7 arwkv7").state(States::All, rwkv),
 
-        row("bert dream eurobert gemma-embedding jina-bert-v2 jina-bert-v3 llada llada-moe modern-bert neo-bert nomic-bert \
-             nomic-bert-moe rnd1 wavtokenizer-dec").caches(OwnCaches::None),
+        row("bert dream eurobert gemma-embedding jina-bert-v2 jina-bert-v3 llada llada-moe modern-bert neo-bert \
+             nomic-bert nomic-bert-moe rnd1 wavtokenizer-dec").caches(OwnCaches::None),
     ]
 };
