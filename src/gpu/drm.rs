@@ -56,9 +56,11 @@ pub(super) fn is_open(files: &Files, node: &Path) -> bool {
     if !files.is_replay() {
         let path = std::ffi::CString::new(node.as_os_str().as_encoded_bytes()).unwrap_or_default();
         // SAFETY: the path ends with a NUL. Opening the node instead would wake a sleeping card.
-        if unsafe { libc::access(path.as_ptr(), libc::R_OK | libc::W_OK) } != 0 {
-            return false;
+        let is_open = unsafe { libc::access(path.as_ptr(), libc::R_OK | libc::W_OK) } == 0;
+        if is_open {
+            files.keep(node, b"");
         }
+        return is_open;
     }
     files.exists(node)
 }

@@ -14,6 +14,7 @@ use crate::memory;
 use crate::system::files::Files;
 
 const REGION_BYTES: usize = 88;
+const NO_REGIONS: [u8; 16] = [0; 16];
 const SYSTEM_CLASS: u16 = 0;
 const VRAM_CLASS: u16 = 1;
 
@@ -120,6 +121,10 @@ fn list(files: &Files) -> Result<Vec<Card>> {
 fn decode(driver: Driver, answer: &[u8]) -> Result<(Pool, Memory)> {
     let header_bytes = if driver == Driver::Xe { 8 } else { 16 };
     let count = field(answer, 0).map_or(0, u32::from_le_bytes) as usize;
+    // An i915 too old for the query drives only integrated GPUs, and sets them no limit of its own.
+    if driver == Driver::I915 && answer == NO_REGIONS {
+        return Ok((Pool::HOST, Memory::with_usage(u64::MAX, 0)));
+    }
     let regions = answer.get(header_bytes..).unwrap_or_default().chunks_exact(REGION_BYTES).take(count);
     let of_class = |class| {
         let wanted = move |region: &&[u8]| field(region, 0).map(u16::from_le_bytes) == Some(class);
@@ -157,7 +162,7 @@ mod ioctl {
     use std::io;
     use std::os::fd::AsRawFd;
 
-    use super::{Card, Driver};
+    use super::{Card, Driver, NO_REGIONS};
 
     const XE_DEVICE_QUERY: u32 = 0xc028_6440;
     const XE_MEM_REGIONS: u32 = 1;
@@ -194,7 +199,12 @@ mod ioctl {
     /// Asks twice: for the answer's size, and then for the answer.
     pub fn ask(card: &Card) -> io::Result<Vec<u8>> {
         let node = File::open(&card.node)?;
-        let size = query(&node, card.driver, &mut [])?;
+        let size = match query(&node, card.driver, &mut []) {
+            Err(error) if card.driver == Driver::I915 && error.kind() == io::ErrorKind::InvalidInput => {
+                return Ok(NO_REGIONS.into());
+            }
+            size => size?,
+        };
         let mut answer = vec![0; size.min(MOST_BYTES)];
         query(&node, card.driver, &mut answer)?;
         Ok(answer)

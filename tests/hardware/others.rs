@@ -114,13 +114,14 @@ mod os {
     /// Direct3D buffers, which a copy makes resident.
     pub fn take_memory(id: &str) -> Result<Vec<ID3D11Buffer>> {
         let (mut device, mut context, mut buffers) = (None, None, Vec::<ID3D11Buffer>::new());
+        let words = |error: windows::core::Error| error.to_string();
         let content = vec![1_u8; PIECE_BYTES as usize];
         let data = D3D11_SUBRESOURCE_DATA { pSysMem: content.as_ptr().cast(), ..Default::default() };
         let (size, binding) = (PIECE_BYTES as u32, D3D11_BIND_VERTEX_BUFFER.0 as u32);
         let description = D3D11_BUFFER_DESC { ByteWidth: size, BindFlags: binding, ..Default::default() };
         // SAFETY: each pointer is to a local, and `content` has the buffers' size.
         unsafe {
-            let factory: IDXGIFactory1 = CreateDXGIFactory1()?;
+            let factory: IDXGIFactory1 = CreateDXGIFactory1().map_err(words)?;
             let is_it = |adapter: &IDXGIAdapter1| {
                 let luid = adapter.GetDesc1().unwrap_or_default().AdapterLuid;
                 format!("LUID-{:08x}{:08x}", luid.HighPart, luid.LowPart) == id
@@ -139,11 +140,12 @@ mod os {
                 Some(&mut device),
                 None,
                 Some(&mut context),
-            )?;
+            )
+            .map_err(words)?;
             let (device, context) = device.zip(context).ok_or("no device")?;
             for _ in 0..NEIGHBOUR_BYTES / PIECE_BYTES {
                 let mut buffer = None;
-                device.CreateBuffer(&description, Some(&data), Some(&mut buffer))?;
+                device.CreateBuffer(&description, Some(&data), Some(&mut buffer)).map_err(words)?;
                 buffers.extend(buffer);
             }
             buffers.windows(2).for_each(|pair| context.CopyResource(&pair[0], &pair[1]));

@@ -87,7 +87,7 @@ fn a_partition_is_not_given_the_whole_cards_memory() {
 const NODE: &str = "sys/class/kfd/kfd/topology/nodes/9";
 
 /// VRAM and GTT as (total, used), and KFD's pool, in MiB. The host has room for 118,346.
-fn apu(target: u32, vram: (u64, u64), gtt: (u64, u64), pool: u64) -> Rig {
+pub fn apu(target: u32, vram: (u64, u64), gtt: (u64, u64), pool: u64) -> Rig {
     let rig = amd_only(&[(3, 0, target)]);
     for (name, mib) in
         [("vram_total", vram.0), ("vram_used", vram.1), ("gtt_total", gtt.0), ("gtt_used", gtt.1)]

@@ -54,6 +54,8 @@ fn a_gpu_without_vram_gets_the_smaller_of_its_pool_and_the_host() {
     );
     let answer = intel_only("i915", &[(0, 128 * GIB, 128 * GIB)]).run("current");
     answer.assert_free(118_346, &[]).assert_limited_by(GpuLimit::Host);
+    // As from a kernel that is too old for the query.
+    assert_eq!(intel_only("i915", &[]).run("current").assert_free(118_346, &[]).number("total"), 128 << 10);
 }
 
 #[test]

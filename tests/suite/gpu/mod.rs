@@ -5,6 +5,9 @@ mod command;
 mod intel;
 #[cfg(target_os = "linux")]
 mod limits;
+// Under qemu-user, the emulator would be given the preloaded double.
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod live;
 mod readings;
 mod selection;
 #[cfg(windows)]

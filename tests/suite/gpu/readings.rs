@@ -154,6 +154,7 @@ fn old_drivers_with_missing_symbols_still_answer() {
 
 /// ollama/ollama#12490
 #[test]
+#[cfg(target_os = "linux")]
 fn an_integrated_gpu_gets_the_host_headroom_under_its_cgroup() {
     let rig = Rig::new("id=a1 name=GB10 total=122000 cuda=2970 integrated=1 status=3");
     let answer = rig.run("context:0 current");
