@@ -101,8 +101,6 @@ mod readings {
 
 #[cfg(all(target_os = "linux", feature = "ffi"))]
 mod fills {
-    use std::time::Instant;
-
     use membudget::{FillQuery, HostQuery, Limit, host_fill, host_headroom};
 
     const BYTES: usize = 256 << 20;
@@ -117,7 +115,7 @@ mod fills {
             ("memset", &|pool| pool.fill(1)),
         ];
         for (pages, advice) in [("small", libc::MADV_NOHUGEPAGE), ("huge", libc::MADV_HUGEPAGE)] {
-            let medians: [f64; 4] = super::medians(31, |contender| time(advice, contenders[contender].1));
+            let medians: [f64; 4] = super::medians(11, |contender| time(advice, contenders[contender].1));
             for ((name, _), median) in contenders.iter().zip(medians) {
                 let speed = BYTES as f64 / median / 1e9;
                 println!("{name:<32} {speed:>8.2} GB/s {:>5.2}x  {pages} pages", medians[0] / median);
@@ -133,12 +131,20 @@ mod fills {
             assert_ne!(address, libc::MAP_FAILED);
             let pool = std::slice::from_raw_parts_mut(address.cast(), BYTES);
             advise(pool, advice);
-            let start = Instant::now();
+            let start = processor_seconds();
             work(pool);
-            let seconds = start.elapsed().as_secs_f64();
+            let seconds = processor_seconds() - start;
             libc::munmap(address, BYTES);
             seconds
         }
+    }
+
+    /// None of the contenders waits, and the clock on the wall would count other programs' time.
+    fn processor_seconds() -> f64 {
+        let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: `now` is writable.
+        unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut now) };
+        now.tv_sec as f64 + now.tv_nsec as f64 / 1e9
     }
 
     fn advise(pool: &mut [u8], advice: i32) {

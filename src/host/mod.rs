@@ -155,7 +155,6 @@ fn extras(query: &HostQuery) -> Extras {
 }
 
 /// The host's memory as an integrated GPU sees it.
-#[allow(dead_code)]
 pub(crate) struct DevicePool {
     pub headroom_bytes: u64,
     /// The headroom without the limits of cgroups and Slurm.
@@ -164,11 +163,9 @@ pub(crate) struct DevicePool {
     pub free_cma_bytes: u64,
     pub total_bytes: u64,
     pub host_total_bytes: u64,
-    pub limited_by: Limit,
     pub warnings: Warnings,
 }
 
-#[allow(dead_code)]
 pub(crate) fn device_pool(files: &Files) -> Result<DevicePool> {
     read(files, Extras::default(), |reading| {
         let host = rule::decide(reading, &HostQuery::default());
@@ -178,7 +175,6 @@ pub(crate) fn device_pool(files: &Files) -> Result<DevicePool> {
             free_cma_bytes: reading.free_cma_bytes,
             total_bytes: host.total_bytes,
             host_total_bytes: host.host_total_bytes,
-            limited_by: host.limited_by,
             warnings: host.warnings,
         }
     })

@@ -110,16 +110,22 @@ impl<'a> Files<'a> {
 
     /// Gives each record of a file to `visit`.
     pub fn scan(&self, path: &dyn Located, form: Form, buffer: &mut [u8], visit: Visit) -> Result<Found> {
+        let mut read = |visit: Visit| {
+            self.with_file(path, form, &mut |file| {
+                Source::new(file, form, !self.is_replay()).each_record(buffer, visit)
+            })
+        };
+        if !self.is_recording() {
+            return self.found(path, form, read(visit));
+        }
+        // A record that cannot be parsed is kept too, so that the failure replays.
         let mut kept = Vec::new();
-        let mut visit_and_keep = |record: &[u8]| {
+        let result = read(&mut |record| {
             let is_used = visit(record);
-            if self.is_recording() && !(form.is_filtered && is_used == Ok(false)) {
+            if !form.is_filtered || is_used != Ok(false) {
                 kept.extend_from_slice(record);
             }
             is_used
-        };
-        let result = self.with_file(path, form, &mut |file| {
-            Source::new(file, form, !self.is_replay()).each_record(buffer, &mut visit_and_keep)
         });
         if !matches!(result, Err(Failure::System(_))) {
             self.keep_at(path, &kept);

@@ -7,11 +7,56 @@ use super::records::Form;
 use crate::error::{Error, Result};
 use crate::text::quoted;
 
+/// The keys that a reader wants, and what has been found for them.
+pub(crate) struct Table<'a> {
+    keys: &'a [&'a str],
+    found: &'a mut [Option<u64>],
+    /// By first letter, a bit for each length of key. Most lines fail this, which halves the cost of a file.
+    lengths: [u64; 32],
+}
+
+impl<'a> Table<'a> {
+    pub fn new(keys: &'a [&'a str], found: &'a mut [Option<u64>]) -> Self {
+        let mut lengths = [0; 32];
+        for key in keys {
+            if let Some(bits) = lengths.get_mut(letter(key.as_bytes())) {
+                *bits |= 1 << (key.len() % 64);
+            }
+        }
+        Self { keys, found, lengths }
+    }
+
+    /// Whether the line has one of the keys.
+    pub fn pick(&mut self, mut line: &[u8]) -> Result<bool> {
+        if let Some(numbered) = line.strip_prefix(b"Node ") {
+            line = numbered.splitn(2, |byte| *byte == b' ').nth(1).unwrap_or(line);
+        }
+        let lengths = self.lengths.get(letter(line)).copied().unwrap_or(0);
+        if lengths == 0 {
+            return Ok(false);
+        }
+        let ends_key = |byte: &u8| *byte <= b' ' || *byte == b':';
+        let (key, rest) = line.split_at(line.iter().position(ends_key).unwrap_or(line.len()));
+        if lengths >> (key.len() % 64) & 1 == 0 {
+            return Ok(false);
+        }
+        let is_key =
+            |wanted: &[u8]| wanted.len() == key.len() && wanted.first() == key.first() && wanted == key;
+        let at = self.keys.iter().position(|wanted| is_key(wanted.as_bytes()));
+        let Some(slot) = at.and_then(|at| self.found.get_mut(at)) else { return Ok(false) };
+        let unreadable =
+            || Error::unreadable(format_args!("cannot read {}", quoted(text_of(line).trim_end())));
+        *slot = Some(last_number(rest).ok_or_else(unreadable)?);
+        Ok(true)
+    }
+}
+
 /// Picks `keys` from a text.
 pub(crate) fn values<const N: usize>(text: &str, keys: [&str; N]) -> Result<[Option<u64>; N]> {
     let mut found = [None; N];
+    let mut table = Table::new(&keys, &mut found);
     for line in text.lines() {
-        pick(line.as_bytes(), &keys, &mut found)?;
+        table.pick(line.as_bytes())?;
     }
     Ok(found)
 }
@@ -24,36 +69,28 @@ pub(crate) fn read<const N: usize>(
     keys: &[&str; N],
 ) -> Result<Found<[Option<u64>; N]>> {
     let mut found = [None; N];
-    Ok(read_into(files, &path, form, keys, &mut found)?.map(|()| found))
+    Ok(read_into(files, &path, form, Table::new(keys, &mut found))?.map(|()| found))
 }
 
 #[inline(never)]
-fn read_into(
-    files: &Files,
-    path: &dyn Located,
-    form: Form,
-    keys: &[&str],
-    found: &mut [Option<u64>],
-) -> Result<Found> {
-    files.scan(path, form, &mut [0; 4096], &mut |line| pick(line, keys, found))
+fn read_into(files: &Files, path: &dyn Located, form: Form, mut table: Table) -> Result<Found> {
+    files.scan(path, form, &mut [0; 4096], &mut |line| table.pick(line))
 }
 
-/// Whether the line has one of the keys.
-pub(crate) fn pick(line: &[u8], keys: &[&str], found: &mut [Option<u64>]) -> Result<bool> {
-    let after_node = line.strip_prefix(b"Node ").and_then(|rest| rest.splitn(2, |byte| *byte == b' ').nth(1));
-    let line = after_node.unwrap_or(line).trim_ascii_end();
-    let is_separator = |byte: &u8| matches!(byte, b':' | b' ' | b'\t');
-    let (key, rest) = line.split_at(line.iter().position(is_separator).unwrap_or(line.len()));
-    let is_key = |wanted: &[u8]| wanted.len() == key.len() && wanted.last() == key.last() && wanted == key;
-    let Some((_, slot)) = keys.iter().zip(found).find(|(wanted, _)| is_key(wanted.as_bytes())) else {
-        return Ok(false);
-    };
-    let (rest, unit) = rest.strip_suffix(b" kB").map_or((rest, 1), |rest| (rest, 1024));
-    let value = rest.rsplit(is_separator).next().and_then(|last| text_of(last).parse::<u64>().ok());
-    let value = value.and_then(|value| value.checked_mul(unit));
-    *slot =
-        Some(value.ok_or_else(|| Error::unreadable(format_args!("cannot read {}", quoted(text_of(line)))))?);
-    Ok(true)
+fn letter(text: &[u8]) -> usize {
+    text.first().map_or(0, |first| usize::from(first % 32))
+}
+
+fn last_number(text: &[u8]) -> Option<u64> {
+    let text = text.trim_ascii_end();
+    let (text, unit) = text.strip_suffix(b" kB").map_or((text, 1), |text| (text, 1024));
+    let digits =
+        text.rsplit(|byte| matches!(byte, b':' | b' ' | b'\t')).next().filter(|last| !last.is_empty())?;
+    let mut value = 0_u64;
+    for digit in digits {
+        value = value.checked_mul(10)?.checked_add(char::from(*digit).to_digit(10)?.into())?;
+    }
+    value.checked_mul(unit)
 }
 
 pub(crate) fn sum(parts: [Option<u64>; 2]) -> u64 {

@@ -12,5 +12,6 @@ s_hidden_sibling() { limit a 64; on a/sib neighbour hold plain 32; VIEW=bind ENT
 s_hidden_swap()    { swap; s_hidden; }
 s_host_madv()      { LIMIT=$(meminfo MemTotal) SHORT=yes; on a/sib neighbour hold free,reuse 256; }
 
-f_race()           { limit a/leaf 160; on a/leaf fills race 160; }
-f_race_hidden()    { limit a 160; cache a/sib 32; hidden fills race 160; }
+f_race()           { limit a/leaf 224; on a/leaf fills race 224; }
+f_race_hidden()    { limit a 224; cache a/sib 32; hidden fills race 224; }
+f_race_own_min()   { limit a 224; echo 224M >"$CG/a/leaf/memory.min"; on a/leaf fills race 224; } # v2

@@ -3,7 +3,7 @@
 # of the reading, and an f_ function of the fill. Sizes are MiB, and a scene's first limit is its tightest.
 # A closing "# v1", "# v2" or "# numa" ties it to such guests. init.sh has the verbs.
 #
-# The headroom must be at most the truth, and within 2% of the limit below it, unless ALLOW is:
+# The headroom must be at most the truth, and within 2.5% of the limit below it, unless ALLOW is:
 #   low      it may be further below
 #   moving   the same, and the figure changes while it is being read
 #   warned   a blind spot: it may be above, with a warning

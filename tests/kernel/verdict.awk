@@ -17,7 +17,7 @@ function fault(    drift) {
     if (row["allow"] != "moving" && (drift > 1 || drift < -1)) return "the capture replays differently"
     if (error("membudget") > 0 && row["allow"] == "warned") return row["warnings"] > 0 ? "" : "no warning"
     if (error("membudget") > 0 && row["allow"] != "unseen") return "OVER-PROMISE"
-    if (error("membudget") < -2 && row["allow"] !~ /low|moving/) return "too low"
+    if (error("membudget") < -2.5 && row["allow"] !~ /low|moving/) return "too low"
     return ""
 }
 

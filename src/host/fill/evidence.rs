@@ -6,8 +6,7 @@ use crate::host::rooms::{Room, cgroup_room, rooms};
 use crate::host::rule;
 use crate::warning::Warnings;
 
-/// As many fills as can race may each be laying a cushion on one stale reading.
-const MOST_RACERS: u64 = 16;
+pub(super) const MOST_RACERS: u64 = 16;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Evidence {
@@ -53,6 +52,7 @@ pub(super) fn weigh(reading: &Reading, limit_bytes: u64, locked_bytes: u64, cush
                 dirty_bytes = dirty_bytes.max(room.cache.dirty_bytes);
                 let mut inner = levels.iter().skip(room.level.map_or(0, |at| at + 1));
                 if inner.any(shields_cushion) {
+                    // Every racer may be laying a cushion that the kernel cannot take back.
                     (sure(room), sure(room).saturating_sub(MOST_RACERS * cushion_bytes))
                 } else {
                     (sure(room), room.optimistic_bytes)

@@ -6,7 +6,7 @@
 use std::time::{Duration, Instant};
 
 use super::cushion::{self, Cushion};
-use super::evidence::{Evidence, weigh};
+use super::evidence::{Evidence, MOST_RACERS, weigh};
 use super::pages::Pages;
 use super::{FillQuery, FillStop};
 use crate::error::Result;
@@ -14,7 +14,7 @@ use crate::host::reading::Extras;
 use crate::system::files::Files;
 use crate::warning::{Warning, Warnings};
 
-pub(super) const STEP_PAGES: usize = cushion::LEAST_PAGES / 16;
+pub(super) const STEP_PAGES: usize = cushion::LEAST_PAGES / MOST_RACERS as usize;
 /// With this much certain room, readings are rarer and cheaper than looks at a cushion.
 const PLENTY_BYTES: u64 = 512 << 20;
 /// One reading is trusted for this part of its room, and for the time that 64 GB/s would need to take it all.
@@ -45,6 +45,8 @@ struct Permit {
     bytes: u64,
     expires: Instant,
     needs_cushion: bool,
+    room_bytes: u64,
+    read_at: Instant,
 }
 
 impl<'a> Gate<'a> {
@@ -58,7 +60,7 @@ impl<'a> Gate<'a> {
             is_unproved: cushion.is_none(),
             cushion,
             cushion_has_failed: false,
-            permit: Permit { bytes: 0, expires: Instant::now(), needs_cushion: false },
+            permit: Permit::new(0, Instant::now(), 0, false),
             swap_baseline_bytes: evidence.swap_used_bytes,
             evidence,
             locked_bytes: 0,
@@ -134,6 +136,17 @@ impl<'a> Gate<'a> {
         }
     }
 
+    /// Whether racers that each take a huge page now could use up the slack between them. With cushions
+    /// they cannot, since each has slack of its own.
+    pub fn is_too_close_for_huge_page(&self) -> bool {
+        let Permit { needs_cushion, room_bytes, read_at, .. } = self.permit;
+        let lost_bytes = (read_at.elapsed().as_nanos() as u64).saturating_mul(TRUST);
+        let wanted_bytes = self.evidence.huge_page_bytes.saturating_mul(MOST_RACERS);
+        !needs_cushion
+            && wanted_bytes > 0
+            && room_bytes.saturating_sub(lost_bytes) < wanted_bytes.saturating_add(self.least_bytes())
+    }
+
     /// For what a step took beyond what was admitted.
     pub fn charge(&mut self, bytes: u64) {
         self.permit.bytes = self.permit.bytes.saturating_sub(bytes);
@@ -189,6 +202,8 @@ impl Permit {
             bytes: bytes.saturating_sub(used_bytes),
             expires: read_at + Duration::from_nanos(bytes),
             needs_cushion,
+            room_bytes,
+            read_at,
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Makes the caller's range resident, as far as the gate admits.
 
 use super::gate::{Gate, STEP_PAGES};
-use super::pages::Pages;
+use super::pages::{Pages, Scratch};
 use super::{FillInfo, FillQuery, FillStop, Progress, Span};
 use crate::error::Result;
 use crate::system::files::Files;
@@ -89,31 +89,68 @@ impl Pool<'_> {
 
     /// Takes the front of `rest`, and gives the address that it reached.
     fn step(&mut self, rest: Span) -> Result<Result<usize, FillStop>> {
-        // The first touch may bring a whole huge page, so it is a step of its own.
-        let may_be_huge = rest.start.is_multiple_of(self.huge_page_bytes());
-        let step_bytes = if may_be_huge { self.pages.bytes } else { STEP_PAGES * self.pages.bytes };
-        let span = rest.start..(rest.start + 1).next_multiple_of(step_bytes).min(rest.end);
-
         let filled_bytes = self.filled.len() as u64;
-        let mut goes_on = || (self.progress)(filled_bytes).is_continue();
-        if span.start.is_multiple_of(PROGRESS_BYTES) && !goes_on() {
+        if rest.start.is_multiple_of(PROGRESS_BYTES) && (self.progress)(filled_bytes).is_break() {
             return Ok(Err(FillStop::Callback));
         }
-        if let Some(stop) = self.gate.admit(span.start, span.len() as u64, &mut goes_on)? {
+        let block = rest.start..rest.end.min(rest.start + self.huge_page_bytes());
+        if rest.start.is_multiple_of(self.huge_page_bytes()) && !self.ends_resident(&block) {
+            return self.open_block(block);
+        }
+        let span = rest.start..(rest.start + 1).next_multiple_of(STEP_PAGES * self.pages.bytes).min(rest.end);
+        if let Some(stop) = self.admit(&span)? {
             return Ok(Err(stop));
         }
-        let block = span.start..rest.end.min(span.start + self.huge_page_bytes());
-        let was_missing = may_be_huge && !self.ends_resident(&block);
-        if self.pages.populate(span.clone()) {
-            if was_missing && self.ends_resident(&block) && self.pages.populate(block.clone()) {
-                self.gate.charge((block.end - span.end) as u64);
-                return Ok(Ok(block.end));
-            }
-            return Ok(Ok(span.end));
-        }
-        // The backing ran out somewhere in this step.
+        // Where the backing runs out within a step, the rest goes page by page.
         let first_page = span.start..span.start + self.pages.bytes;
-        Ok(if self.pages.populate(first_page.clone()) { Ok(first_page.end) } else { Err(FillStop::Backing) })
+        let taken = [span, first_page].into_iter().find(|span| self.pages.populate(span.clone()));
+        Ok(taken.map(|span| span.end).ok_or(FillStop::Backing))
+    }
+
+    /// The first touch of a block may bring a whole huge page, so it is a step of its own.
+    fn open_block(&mut self, block: Span) -> Result<Result<usize, FillStop>> {
+        let first_page = block.start..block.start + self.pages.bytes;
+        if let Some(stop) = self.admit(&first_page)? {
+            return Ok(Err(stop));
+        }
+        let is_close = self.gate.is_too_close_for_huge_page();
+        let claim = is_close.then(|| self.pages.scratch(self.huge_page_bytes())).flatten();
+        if let Some(claim) = &claim
+            && let Some(stop) = self.stake(claim)?
+        {
+            return Ok(Err(stop));
+        }
+        if !self.pages.populate(first_page.clone()) {
+            return Ok(Err(FillStop::Backing));
+        }
+        let is_huge = self.ends_resident(&block) && self.pages.populate(block.clone());
+        let end = if is_huge { block.end } else { first_page.end };
+        self.gate.charge((end - first_page.end) as u64);
+        Ok(Ok(end))
+    }
+
+    /// Takes a huge page's worth in small steps, and frees it lazily. Racers' readings count it as used,
+    /// and the kernel can have it back in exchange for the huge page.
+    fn stake(&mut self, claim: &Scratch) -> Result<Option<FillStop>> {
+        let step_bytes = STEP_PAGES * self.pages.bytes;
+        for start in claim.span().step_by(step_bytes) {
+            let span = start..start + step_bytes;
+            if let Some(stop) = self.admit(&span)? {
+                return Ok(Some(stop));
+            }
+            self.pages.populate(span);
+        }
+        if !self.pages.free_lazily(claim, claim.span()) {
+            claim.discard();
+        }
+        Ok(None)
+    }
+
+    /// Scratch pages are judged as the range's next page would be, since that may have a NUMA policy.
+    fn admit(&mut self, span: &Span) -> Result<Option<FillStop>> {
+        let filled_bytes = self.filled.len() as u64;
+        self.gate
+            .admit(self.filled.end, span.len() as u64, &mut || (self.progress)(filled_bytes).is_continue())
     }
 
     fn ends_resident(&self, span: &Span) -> bool {

@@ -9,7 +9,7 @@ use crate::host::reading::Counter;
 use crate::system::files::{Files, number, text_of};
 use crate::system::records::Form;
 use crate::system::set::Set;
-use crate::system::table;
+use crate::system::table::Table;
 
 pub(super) struct Status {
     pub address_space_bytes: u64,
@@ -37,11 +37,12 @@ pub(super) fn allowed_nodes(files: &Files) -> Result<Option<Set>> {
 #[inline(never)]
 fn scan_status(files: &Files, take_nodes: &mut dyn FnMut(&str) -> Result<()>) -> Result<[Option<u64>; 3]> {
     let mut sizes = [None; 3];
+    let mut table = Table::new(&["VmSize", "VmData", "RssAnon"], &mut sizes);
     files.scan(&files.own("status"), Form::FILTERED, &mut [0; 4096], &mut |line| match line
         .strip_prefix(b"Mems_allowed_list:")
     {
         Some(list) => take_nodes(text_of(list)).map(|()| true),
-        None => table::pick(line, &["VmSize", "VmData", "RssAnon"], &mut sizes),
+        None => table.pick(line),
     })?;
     Ok(sizes)
 }

@@ -105,7 +105,6 @@ impl Location {
 }
 
 /// The folders of the process's visible cgroup v2 groups, from the outermost in, on a hybrid host too.
-#[allow(dead_code)]
 pub(crate) fn unified_folders(files: &Files) -> Result<Vec<PathBuf>> {
     let mut location = Location::new(Controller::Unified);
     location.find(files, false)?;
