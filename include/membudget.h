@@ -121,7 +121,7 @@
 // The activation peak is an estimate.
 #define MB_WARN_ACTIVATIONS_ESTIMATED 262144
 
-// The model has prediction layers, and their cache is not counted.
+// The model has prediction layers, and their cache or their weights are not counted.
 #define MB_WARN_MTP_UNCOUNTED 524288
 
 // The model's family is not listed; it was read as ordinary attention, with its declared windows.
@@ -153,6 +153,9 @@
 
 // The plan holds only with its flags, not with the engine's own defaults.
 #define MB_WARN_ENGINE_DEFAULTS_UNSAFE 1073741824
+
+// The engine captures graphs, and their memory is not counted.
+#define MB_WARN_GRAPHS_UNCOUNTED 2147483648
 
 // `limited_by`: the machine's memory.
 #define MB_LIMIT_HOST 1

@@ -40,7 +40,7 @@ named_enum! {
         ActivationsUncounted = 0x20000, "activations_uncounted";
         /// The activation peak is an estimate.
         ActivationsEstimated = 0x40000, "activations_estimated";
-        /// The model has prediction layers, and their cache is not counted.
+        /// The model has prediction layers, and their cache or their weights are not counted.
         MtpUncounted = 0x80000, "mtp_uncounted";
         /// The model's family is not listed; it was read as ordinary attention, with its declared windows.
         UnlistedFamily = 0x100000, "unlisted_family";
@@ -62,6 +62,8 @@ named_enum! {
         HostMemoryShort = 0x20000000, "host_memory_short";
         /// The plan holds only with its flags, not with the engine's own defaults.
         EngineDefaultsUnsafe = 0x40000000, "engine_defaults_unsafe";
+        /// The engine captures graphs, and their memory is not counted.
+        GraphsUncounted = 0x80000000, "graphs_uncounted";
     }
 }
 
@@ -132,8 +134,9 @@ impl Warning {
                  that the engine logs."
             }
             Self::MtpUncounted => {
-                "This model has prediction (MTP) layers, whose cache is not counted: if the engine drafts \
-                 with them, ask for the mtp draft."
+                "This model's prediction (MTP) layers are not fully counted: if the engine drafts with \
+                 them, ask for the mtp draft, and give the weights' size if the checkpoint's index leaves \
+                 theirs out."
             }
             Self::OneImageAssumed => {
                 "This model's cross-attention layers are counted for one image in each sequence: add the \
@@ -178,6 +181,10 @@ impl Warning {
             Self::EngineDefaultsUnsafe => {
                 "With its own defaults the server could outgrow the memory or refuse to start: start it \
                  with this plan's flags."
+            }
+            Self::GraphsUncounted => {
+                "The engine's CUDA graphs come out of the cache's memory, and are not counted: give the \
+                 figure from its log, or 0 if it runs without them."
             }
         }
     }

@@ -59,7 +59,7 @@ pub const MB_WARN_FRACTION_CAPPED: u64 = 0x10000;
 pub const MB_WARN_ACTIVATIONS_UNCOUNTED: u64 = 0x20000;
 /// The activation peak is an estimate.
 pub const MB_WARN_ACTIVATIONS_ESTIMATED: u64 = 0x40000;
-/// The model has prediction layers, and their cache is not counted.
+/// The model has prediction layers, and their cache or their weights are not counted.
 pub const MB_WARN_MTP_UNCOUNTED: u64 = 0x80000;
 /// The model's family is not listed; it was read as ordinary attention, with its declared windows.
 pub const MB_WARN_UNLISTED_FAMILY: u64 = 0x100000;
@@ -81,6 +81,8 @@ pub const MB_WARN_ENGINE_APPROXIMATED: u64 = 0x10000000;
 pub const MB_WARN_HOST_MEMORY_SHORT: u64 = 0x20000000;
 /// The plan holds only with its flags, not with the engine's own defaults.
 pub const MB_WARN_ENGINE_DEFAULTS_UNSAFE: u64 = 0x40000000;
+/// The engine captures graphs, and their memory is not counted.
+pub const MB_WARN_GRAPHS_UNCOUNTED: u64 = 0x80000000;
 
 /// Why a call failed. It is optional, needs no initialising and never grows.
 #[repr(C)]
