@@ -157,6 +157,20 @@ fn mtp_holds_a_state_for_each_draft_token_and_n_grams_one_copy() {
 }
 
 #[test]
+fn on_a_cpu_only_mtp_writes_the_logits_of_a_whole_batch() {
+    let (runs, prediction) = (hybrid(), [full(1, 4, 256)]);
+    let alone = plan(&runs, |query| query.on_cpu = true);
+    let mtp = plan(&runs, |query| {
+        (query.on_cpu, query.speculative_tokens) = (true, 1);
+        (query.draft, query.draft_runs) = (Some(Draft::Mtp), &prediction);
+    });
+    let (logits_bytes, output_in_f32_bytes) = (256 * MIB, 2 * GIB);
+    assert!(alone.activations_bytes < logits_bytes);
+    assert!(mtp.activations_bytes > alone.activations_bytes + logits_bytes);
+    assert!(mtp.runtime_bytes > alone.runtime_bytes + output_in_f32_bytes);
+}
+
+#[test]
 fn a_draft_model_has_its_own_weights_compute_buffer_and_f16_cache() {
     let runs = dense();
     let alone = plan(&runs, |query| query.k_type = ElementType::Q8_0);

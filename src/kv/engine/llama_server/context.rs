@@ -16,6 +16,8 @@ pub(super) struct Context {
     pub widths: Widths,
     /// It has a kind of layer that this version of llama.cpp has no code for.
     pub is_foreign: bool,
+    /// It runs the model's prediction layers.
+    pub is_mtp: bool,
     /// How many times a slot's recurrent state is held.
     states: u128,
 }
@@ -36,7 +38,8 @@ impl Context {
         };
         let (k_type, v_type) = (ElementType::F16, ElementType::F16);
         let query = KvQuery { k_type, v_type, layer_begin: 0, layer_end: 0, ..query.clone() };
-        Self::new(&query, inventory, runs, 0).map(Some)
+        let is_mtp = query.draft == Some(Draft::Mtp);
+        Ok(Some(Self { is_mtp, ..Self::new(&query, inventory, runs, 0)? }))
     }
 
     fn new(query: &KvQuery, inventory: &Inventory, runs: Runs, rollback_tokens: u128) -> Result<Self> {
@@ -46,7 +49,7 @@ impl Context {
         let is_foreign = runs.iter().flatten().any(|run| foreign_kinds.contains(&run.kind));
         // MTP keeps a state for each draft token. Other drafts go back to one copy.
         let spare_states = rollback_tokens.max((settings::draft_tokens(query) != 0).into());
-        Ok(Self { shapes, widths, is_foreign, states: 1 + spare_states })
+        Ok(Self { shapes, widths, is_foreign, is_mtp: false, states: 1 + spare_states })
     }
 
     pub fn has_state(&self) -> bool {

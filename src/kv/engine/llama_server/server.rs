@@ -14,7 +14,7 @@ const MIB: u128 = 1 << 20;
 /// `--fit-target`: what llama.cpp leaves of a GPU.
 const MARGIN_BYTES: u64 = 1024 << 20;
 
-// What the process takes beside its buffers. docs/llama-server.md has the measurements behind each.
+// What the process takes beside its buffers. docs/llama-server.md says which of these were measured.
 const GPU_CONTEXT_BYTES: u128 = 640 * MIB;
 const GPU_PROCESS_BYTES: u128 = 1024 * MIB;
 const CPU_PROCESS_BYTES: u128 = 48 * MIB;
@@ -101,11 +101,8 @@ impl<'a> LlamaServer<'a> {
                 self.outputs(streams) * LOGIT_BYTES + streams.sequences * SAMPLER_BYTES_PER_TOKEN;
             // libllama sizes its graphs by the count of tensors, or for a gated delta by the micro-batch.
             let layers = context.widths.layers;
-            let nodes = if self.model.has_state() {
-                (40 * streams.ubatch_tokens).max(512 * layers)
-            } else {
-                128 * layers
-            };
+            let is_hybrid = context.has_state() || context.is_mtp;
+            let nodes = if is_hybrid { (40 * streams.ubatch_tokens).max(512 * layers) } else { 128 * layers };
             context.widths.vocabulary * token_bytes
                 + streams.cells * streams.count * BOOKKEEPING_BYTES_PER_CELL
                 + nodes * BOOKKEEPING_BYTES_PER_NODE
@@ -117,6 +114,12 @@ impl<'a> LlamaServer<'a> {
         streams.sequences * (1 + u128::from(settings::draft_tokens(self.query)))
     }
 
+    /// The tokens of one step whose logits are computed. MTP's graph skips none.
+    fn logit_rows(&self, context: &Context, streams: Streams) -> u128 {
+        let least = if context.is_mtp { streams.ubatch_tokens } else { 0 };
+        self.outputs(streams).max(least)
+    }
+
     /// 0 if the model needs none. A checkpoint can hold all of a draft's cache too.
     pub fn checkpoint_bytes(&self, streams: Streams) -> u128 {
         match self.model.checkpoint_bytes(streams) {
@@ -126,9 +129,10 @@ impl<'a> LlamaServer<'a> {
     }
 
     fn activations_bytes(&self, streams: Streams) -> u128 {
-        self.sum(|Context { widths, .. }| {
+        self.sum(|context| {
+            let widths = &context.widths;
             if self.query.on_cpu {
-                return widths.touched_bytes(streams, self.outputs(streams));
+                return widths.touched_bytes(streams, self.logit_rows(context, streams));
             }
             let input_bytes = if shares_host(self.query) { widths.input_bytes(streams) } else { 0 };
             widths.reserved_bytes(streams) + input_bytes
@@ -136,9 +140,10 @@ impl<'a> LlamaServer<'a> {
     }
 
     fn growing_runtime_bytes(&self, streams: Streams) -> u128 {
-        let scratch_bytes = self.sum(|Context { widths, .. }| {
+        let scratch_bytes = self.sum(|context| {
+            let widths = &context.widths;
             if self.query.on_cpu {
-                return widths.cpu_scratch_bytes(streams, self.outputs(streams));
+                return widths.cpu_scratch_bytes(streams, self.logit_rows(context, streams));
             }
             widths.gpu_scratch_bytes(streams)
         });
