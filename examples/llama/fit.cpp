@@ -21,23 +21,19 @@ static void require(bool holds, const char *cause) {
 static uint32_t longest_context(const char *path, const llama_model *loaded) {
     mb_error error;
     std::vector<mb_layer_run> runs(llama_model_n_layer(loaded));
+    mb_inventory inventory = {};
+    inventory.struct_size = sizeof inventory;
     mb_model_query file = {};
     file.struct_size = sizeof file;
     file.path = path;
     file.runs = runs.data();
     file.run_capacity = runs.size();
     file.run_stride = sizeof runs[0];
+    file.inventory = &inventory;
     mb_model_info model = {};
     model.struct_size = sizeof model;
     require(mb_model_read(&file, &model, &error) == MB_OK, error.message);
     runs.resize(model.run_count);
-
-    // Beside K and V, each cell has a column in two attention masks, and some bookkeeping.
-    mb_layer_run cells = {};
-    cells.kind = MB_LAYER_NONE;
-    cells.layers = 1;
-    cells.extra_bytes_per_token = 2 * 6 * BATCH_TOKENS + 256;
-    runs.push_back(cells);
 
     mb_host_info host = {};
     host.struct_size = sizeof host;
@@ -46,14 +42,15 @@ static uint32_t longest_context(const char *path, const llama_model *loaded) {
     mb_kv_query query = {};
     query.struct_size = sizeof query;
     query.free_bytes = host.headroom_bytes;
-    // The weights are mapped, so the headroom counts them as cache: they are not resident.
-    query.weights_bytes = model.weights_bytes;
-    // An estimate: a batch's logits and hidden states in f32, and llama.cpp's graphs.
-    uint64_t widths = llama_vocab_n_tokens(llama_model_get_vocab(loaded)) + 32 * llama_model_n_embd(loaded);
-    query.activations_bytes = 4 * BATCH_TOKENS * widths;
-    query.runtime_bytes = 16 << 20;
-    query.layout = MB_LAYOUT_LLAMA_CPP;
-    query.flags = llama_context_default_params().swa_full ? MB_KV_FULL_WINDOW : 0;
+    // The engine counts the weights, the compute buffer and the process. The weights are already mapped,
+    // but the headroom counts them as cache, so they are not resident.
+    query.engine = MB_ENGINE_LLAMA_SERVER;
+    query.model = &inventory;
+    query.flags = MB_KV_ON_CPU;
+    if (llama_context_default_params().swa_full) query.flags |= MB_KV_FULL_WINDOW;
+    // Unlike the server, this program has one sequence and keeps no copies of past prompts.
+    query.sequences = 1;
+    query.given = MB_GIVEN_PROMPT_CACHE | MB_GIVEN_CHECKPOINTS;
     query.batch_tokens = BATCH_TOKENS;
     query.runs = runs.data();
     query.run_count = runs.size();
@@ -61,8 +58,9 @@ static uint32_t longest_context(const char *path, const llama_model *loaded) {
     mb_kv_plan plan = {};
     plan.struct_size = sizeof plan;
     require(mb_kv_budget(&query, &plan, &error) == MB_OK, error.message);
-    require(plan.max_sequence_tokens > 0, "no context fits in this process's memory");
-    return std::min<uint64_t>(plan.max_sequence_tokens, llama_model_n_ctx_train(loaded));
+    require(plan.shortfall_bytes == 0, "no context fits in this process's memory");
+    // With no length in the query, it is the longest that fits, up to the trained context.
+    return plan.sequence_tokens;
 }
 
 static void decode(llama_context *context, std::vector<llama_token> tokens) {

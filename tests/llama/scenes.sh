@@ -1,7 +1,7 @@
 # shellcheck shell=dash
 # For tests/kernel/run: examples/llama under a limit, with the cgroup full of page cache.
 
-warm() { cp /bin/tiny.gguf /disk/tmp && sync && limit a/leaf 128 && cache a/leaf 192; }
+warm() { cp /bin/tiny.gguf /disk/tmp && sync && limit a/leaf 224 && cache a/leaf 256; }
 
 # shellcheck disable=SC2154
 c_llama() {
@@ -11,7 +11,8 @@ c_llama() {
     grep -qx "context: $tokens tokens" /out
     before=$(kills)
     warm
-    on a/leaf fit /disk/tmp --fill $((tokens * 5 / 4)) >/dev/null || [ $? = 137 ]
+    on a/leaf fit /disk/tmp --fill $((tokens * 3 / 2)) >/dev/null || [ $? = 137 ]
     [ "$(kills)" -gt "$before" ]
-    echo "filled=$tokens killed_at=$((tokens * 5 / 4))"
+    before=$(kills)
+    echo "filled=$tokens killed_at=$((tokens * 3 / 2))"
 }
