@@ -1,3 +1,4 @@
 //! The llama-server engine.
 
+mod planned;
 mod rules;

@@ -1,0 +1,99 @@
+"""Writes GGUFs whose tensor tables are those that libllama asks for. Usage: generate.py RUNNABLE FOLDER"""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+from random import Random
+
+import gguf
+import numpy as np
+from shapes import RUNNABLE, Keys, number
+
+Table = dict[str, list[int]]
+
+# libllama lists every tensor that a file may have. Converted models lack these.
+UNUSUAL = re.compile(
+    r"(?<!gate_inp)\.(input_)?scale$|^rope_factors|^cls|^output\.bias|nextn\.(embed_tokens|shared_head_head)"
+)
+KEPT_IN_F32 = re.compile(r"norm|bias|conv|gate_inp|ssm_[ad]$|altup|laurel")
+
+
+def ask(question: str, path: Path, lines: str = "") -> list[list[str]]:
+    answer = subprocess.run(["ask", question, path], input=lines, text=True, check=True, stdout=subprocess.PIPE)
+    return [line.split() for line in answer.stdout.splitlines()]
+
+
+def start(path: Path, architecture: str, keys: Keys) -> gguf.GGUFWriter:
+    writer = gguf.GGUFWriter(path, architecture)
+    for key, value in keys.items():
+        add = {list: writer.add_array, float: writer.add_float32, int: writer.add_uint32}[type(value)]
+        add(f"{architecture}.{key}", value)
+    return writer
+
+
+def write_header(writer: gguf.GGUFWriter) -> None:
+    writer.add_tokenizer_model("no_vocab")
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_ti_data_to_file()
+    writer.close()
+
+
+def tensor_table(path: Path, architecture: str, keys: Keys) -> Table:
+    """Each tensor's sizes, rows first."""
+    write_header(start(path, architecture, keys))
+    rows = ask("tensors", path)
+    return {name: [int(size) for size in reversed(sizes)] for name, *sizes in rows if not UNUSUAL.search(name)}
+
+
+def split_experts(table: Table) -> None:
+    for name in [name for name in table if "gate_up_exps" in name]:
+        count, rows, width = table.pop(name)
+        table |= {name.replace("gate_up", half): [count, rows // 2, width] for half in ("gate", "up")}
+
+
+def write_sparse(path: Path, architecture: str, keys: Keys, draw: Random) -> None:
+    """A full-size model that takes no disk: a true header, and a hole for the data."""
+    table = tensor_table(path, architecture, keys)
+    if draw.random() < 0.7:
+        split_experts(table)
+    if architecture in ("llama", "qwen2", "qwen3", "gemma3", "gemma4", "qwen35") and draw.random() < 0.5:
+        table.pop("output.weight", None)
+    quantised = draw.choice([gguf.GGMLQuantizationType.Q4_0, gguf.GGMLQuantizationType.Q8_0])
+    writer, data_bytes = start(path, architecture, keys), 0
+    for name, sizes in table.items():
+        is_matrix = len(sizes) > 1 and sizes[-1] % 32 == 0 and not KEPT_IN_F32.search(name)
+        stored = quantised if is_matrix else gguf.GGMLQuantizationType.F32
+        size = int(np.prod(gguf.quant_shape_to_byte_shape(sizes, stored)))
+        writer.add_tensor_info(name, sizes, np.dtype(np.float32), size, stored)
+        data_bytes += size + writer.data_alignment
+    write_header(writer)
+    os.truncate(path, path.stat().st_size + data_bytes + writer.data_alignment)
+
+
+def write_runnable(path: Path, architecture: str, keys: Keys) -> None:
+    """A model with random weights in 16 bits. Its vocabulary is the bytes, and then filler."""
+    table = tensor_table(path, architecture, keys)
+    writer = start(path, architecture, keys)
+    tokens = ["<unk>", "<s>", "</s>"] + [f"<0x{byte:02X}>" for byte in range(256)]
+    filler = [f"w{at}" for at in range(number(keys, "vocab_size") - len(tokens))]
+    writer.add_tokenizer_model("llama")
+    writer.add_token_list(tokens + filler)
+    writer.add_token_types([2, 3, 3] + [6] * 256 + [1] * len(filler))
+    random = np.random.default_rng(1)
+    for name, sizes in table.items():
+        tensor = 0.02 * random.standard_normal(sizes, np.float32)
+        # A state must decay.
+        tensor = -np.abs(tensor) if name.endswith("ssm_a") else tensor
+        is_matrix = len(sizes) > 1 and not KEPT_IN_F32.search(name)
+        writer.add_tensor(name, tensor.astype(np.float16) if is_matrix else tensor)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+if __name__ == "__main__":
+    write_runnable(Path(sys.argv[2], f"{sys.argv[1]}.gguf"), *RUNNABLE[sys.argv[1]])

@@ -1,0 +1,51 @@
+"""Runs the real llama-server on loopback, and reads its peak from the kernel."""
+
+import json
+import socket
+import subprocess
+import time
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from random import Random
+
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def wait_until_ready(server: subprocess.Popen[bytes], address: str) -> None:
+    for _ in range(1200):
+        assert server.poll() is None, "llama-server did not start"
+        try:
+            DIRECT.open(f"{address}/health").close()
+            return
+        except OSError:
+            time.sleep(0.1)
+    raise TimeoutError("llama-server did not become ready")
+
+
+def complete(address: str, seed: int, length: int, new_tokens: int) -> None:
+    # Random weights would answer with bytes that are no text, so the bias makes them say "A".
+    prompt = Random(seed).choices(range(3, 259), k=length)
+    request = {"prompt": prompt, "n_predict": new_tokens, "logit_bias": [[68, 100]]}
+    with DIRECT.open(f"{address}/completion", json.dumps(request).encode()) as answer:
+        assert json.load(answer)["tokens_evaluated"] == length
+
+
+def peak_bytes(flags: list[str], lengths: list[int], at_once: int, new_tokens: int) -> int:
+    """The server's peak resident memory after prompts of these lengths, which all differ."""
+    port = free_port()
+    command = ["llama-server", *flags, "--offline", "--host", "127.0.0.1", "--port", str(port), "--threads", "1"]
+    with subprocess.Popen(command) as server, ThreadPoolExecutor(at_once) as clients:
+        try:
+            address = f"http://127.0.0.1:{port}"
+            wait_until_ready(server, address)
+            list(clients.map(lambda numbered: complete(address, *numbered, new_tokens), enumerate(lengths)))
+            status = Path(f"/proc/{server.pid}/status").read_text()
+        finally:
+            server.kill()
+    return int(status.split("VmHWM:")[1].split()[0]) * 1024
