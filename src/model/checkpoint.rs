@@ -49,6 +49,11 @@ pub(super) struct Checkpoint<'a> {
 impl Checkpoint<'_> {
     /// The tally is empty if nothing in the folder is known to be the weights.
     pub fn read(&self, model: &Model) -> Result<Tally> {
+        let tally = self.read_likeliest(model)?;
+        Ok(if tally.has_only_ends() { Tally::default() } else { tally })
+    }
+
+    fn read_likeliest(&self, model: &Model) -> Result<Tally> {
         let sets = first_of_each_set(self.listing.ending_in(ENDING).filter(|name| !is_side_file(name)))?;
         // A converter often copies the index of the shards that it replaced.
         let mut stale_index = None;

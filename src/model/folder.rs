@@ -28,7 +28,8 @@ pub(super) fn source(folder: &Path, tag: Option<&str>) -> Result<Source> {
     let mut ggufs = Ggufs::default();
     ggufs.add(&listing, "")?;
     // A repository keeps each split quantisation in a folder of its own.
-    if ggufs.models.is_empty() || hub::is_snapshot(&listing.folder) {
+    let may_be_deeper = ggufs.models.is_empty() || hub::is_snapshot(&listing.folder);
+    if may_be_deeper && (tag.is_some() || !has_pickled_checkpoint(&listing)) {
         for name in &listing.names {
             if let Some(inner) = subfolder(&listing, name)? {
                 ggufs.add(&inner, &format!("{name}/"))?;
@@ -40,6 +41,12 @@ pub(super) fn source(folder: &Path, tag: Option<&str>) -> Result<Source> {
 
 fn config(listing: &Listing) -> Option<PathBuf> {
     CONFIGS.iter().find_map(|name| listing.find(name))
+}
+
+/// Its size is unknown, but it is the model, and not a smaller quantisation in a folder beside it.
+fn has_pickled_checkpoint(listing: &Listing) -> bool {
+    let has = |ending| listing.ending_in(ending).next().is_some();
+    config(listing).is_some() && [".bin", ".pth", ".pt"].into_iter().any(has)
 }
 
 fn subfolder(listing: &Listing, name: &str) -> Result<Option<Listing>> {

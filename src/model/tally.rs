@@ -84,6 +84,11 @@ impl Tally {
         blocks.fold(self.outside.weights_bytes().unwrap_or(0), u64::saturating_add)
     }
 
+    /// Whether every tensor is known to lie before or after the layers, as a lone output head does.
+    pub fn has_only_ends(&self) -> bool {
+        self.blocks.is_empty() && self.outside.other_bytes == 0
+    }
+
     /// Whether these tensors can be all of `model`, and not a part that is kept beside it.
     pub fn could_be_all_of(&self, model: &Model) -> bool {
         let has_block = |at| self.blocks.get(at).is_some_and(|block: &Block| block.weights.layer_bytes != 0);

@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use membudget::{ErrorKind, ModelOptions, Warning, read_model, read_model_with};
 
+use crate::support::gguf::Gguf;
 use crate::support::{Folder, assert_fails, build, bytes_per_token, list, source};
 
 const SHARDS: [&str; 2] = ["model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"];
@@ -297,4 +298,20 @@ fn a_long_string_is_passed_over_wherever_it_is_cut() {
         folder.write("model.safetensors", named_tensors(&[(name, 10), ("next".into(), 5)]));
         assert_eq!(weights(&folder), Some(15), "{padding}");
     }
+}
+
+#[test]
+fn an_output_head_alone_is_not_the_model_whatever_its_file_is_called() {
+    let folder = with_config();
+    folder.write("model.safetensors", named_tensors(&[("lm_head.weight", 10)]));
+    assert_eq!(weights(&folder), None);
+}
+
+#[test]
+fn a_quantisation_in_a_subfolder_does_not_stand_for_a_pickled_checkpoint() {
+    let folder = with_config();
+    folder.write("gguf/model-Q4_0.gguf", Gguf::new("llama", 32).tensor(0, 8, 32).header());
+    assert_eq!(weights(&folder), Some(32));
+    folder.write("pytorch_model.bin", "PK");
+    assert_eq!(weights(&folder), None);
 }
