@@ -92,7 +92,6 @@ impl Error {
         Self::fixed(ErrorKind::InvalidArgument, message)
     }
 
-    #[allow(dead_code)]
     pub(crate) fn invalid_with<const N: usize>(template: &'static str, values: [Value; N]) -> Self {
         Self::with(ErrorKind::InvalidArgument, template, values)
     }
@@ -105,7 +104,6 @@ impl Error {
         Self::new(ErrorKind::Unsupported, message)
     }
 
-    #[allow(dead_code)]
     pub(crate) fn io(cause: io::Error) -> Self {
         match cause.kind() {
             io::ErrorKind::OutOfMemory => Self::NO_MEMORY,

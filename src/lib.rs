@@ -1,8 +1,9 @@
 //! How much memory an inference engine can really take.
 //!
 //! - [`gpu_free`]: what this process can still allocate on a GPU.
-//! - [`host_headroom`]: what it can allocate and keep resident on the host.
-//! - [`kv_budget`]: what is left for the KV cache, and what fits in it.
+//! - [`host_headroom`]: what it can allocate and keep resident on the host. [`host_fill`] finds that
+//!   out by taking it, and a [`HostWatch`] polls it cheaply.
+//! - [`kv_budget`]: what is left for the KV cache, and what fits in it, alone or in an [`Engine`].
 //! - [`read_model`]: a model's layers and weights, from its files' headers.
 //!
 //! Queries and answers may gain fields, so start each query from its `Default`:
@@ -56,8 +57,14 @@ mod warning;
 
 pub use capture::capture;
 pub use error::{Error, ErrorKind};
-pub use gpu::*;
-pub use host::*;
-pub use kv::*;
-pub use model::*;
+pub use gpu::{Device, GpuDevice, GpuInfo, GpuLimit, GpuQuery, GpuSource, gpu_count, gpu_free, gpu_list};
+pub use host::{
+    Bound, FillInfo, FillQuery, FillStop, HostInfo, HostQuery, HostWatch, Limit, host_fill,
+    host_fill_with_progress, host_headroom,
+};
+pub use kv::{
+    Cost, Draft, ElementType, Engine, EngineFlags, FractionOf, Inventory, KvPlan, KvQuery, LayerKind,
+    LayerRun, LayerWeights, Layout, Setting, kv_budget,
+};
+pub use model::{ModelInfo, ModelOptions, read_config, read_model, read_model_with};
 pub use warning::{Warning, Warnings};

@@ -5,10 +5,10 @@
 //! allocations. What grows with the input goes through [`reserve`] or [`push`], and a loop over input
 //! calls [`check`], so that a call ends soon after the first refusal.
 
-#![allow(dead_code)]
-
 #[cfg(membudget_own_allocator)]
 mod allocator;
+// Only the allocator draws on a block, and only the C calls take one.
+#[cfg_attr(not(membudget_own_allocator), allow(dead_code))]
 mod spare;
 
 #[cfg(feature = "ffi")]

@@ -3,18 +3,33 @@
 Fields have the names and meanings of that header, and an unknown figure is None.
 """
 
-from . import _gpu, _host, _kv, _layer, _model, _native
+from . import _native
 from ._error import Error
-from ._gpu import *
-from ._host import *
-from ._kv import *
-from ._layer import *
-from ._model import *
+from ._gpu import GpuDevice, GpuInfo, gpu_count, gpu_free, gpu_list
+from ._host import FillInfo, HostInfo, HostWatch, host_fill, host_headroom
+from ._kv import KvPlan, kv_budget, type_from_ggml
+from ._layer import LayerRun
+from ._model import Inventory, LayerWeights, ModelInfo, read_model
 
-__all__ = ["Error"]
-__all__ += _gpu.__all__
-__all__ += _host.__all__
-__all__ += _kv.__all__
-__all__ += _layer.__all__
-__all__ += _model.__all__
+__all__ = [
+    "Error",
+    "FillInfo",
+    "GpuDevice",
+    "GpuInfo",
+    "HostInfo",
+    "HostWatch",
+    "Inventory",
+    "KvPlan",
+    "LayerRun",
+    "LayerWeights",
+    "ModelInfo",
+    "gpu_count",
+    "gpu_free",
+    "gpu_list",
+    "host_fill",
+    "host_headroom",
+    "kv_budget",
+    "read_model",
+    "type_from_ggml",
+]
 __version__: str = _native.ffi.string(_native.lib.mb_version()).decode()
