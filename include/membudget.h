@@ -6,8 +6,9 @@
 //     if (mb_host_headroom(NULL, &host, NULL) == MB_OK) use(host.headroom_bytes);
 //
 // Calls     mb_gpu_free and mb_host_headroom read the machine. mb_kv_budget divides a reading
-//           among a model's costs, and mb_model_read finds a model's layers for it. The
-//           functions are declared last, after their constants and structs.
+//           among a model's costs, and mb_model_read finds a model's layers for it. mb_host_fill
+//           finds the host's room by taking it, and a watch polls it. The functions are declared
+//           last, after their constants and structs.
 //
 // Linking   -lmembudget, or dlopen libmembudget.so.1 (membudget.dll) and use the mb_*_fn types.
 //           dlclose is safe. Nothing links to CUDA or NVML. 64-bit targets only.
@@ -22,7 +23,8 @@
 //           types and flags that are not yet here. Pass a layer run on whole, whatever it holds.
 //
 // Memory    The caller owns everything. There is no init call, and no pointer is kept. A watch is the
-//           one thing to close. Paths are bytes on Unix and UTF-8 on Windows; other strings are UTF-8.
+//           one thing to close. Paths are bytes on Unix and UTF-8 on Windows; other strings are
+//           UTF-8.
 //
 // Threads   Every call is thread-safe and reads afresh. None prints, aborts, unwinds, starts a
 //           thread, installs a handler or keeps a descriptor. A GPU driver may, a watch holds its files
@@ -30,8 +32,8 @@
 //           forked child the host and KV calls work, and a GPU call answers or fails without hanging.
 //           No call is a cancellation point: pthread_cancel takes effect at the next one after it.
 //
-// No heap   The host and KV calls answer without malloc. When it fails, the others answer or give a
-//           status, usually MB_ERR_NO_MEMORY.
+// No heap   mb_host_headroom, mb_host_fill and mb_kv_budget answer without malloc. When it fails, the
+//           others answer or give a status, usually MB_ERR_NO_MEMORY.
 
 #ifndef MEMBUDGET_H
 #define MEMBUDGET_H
