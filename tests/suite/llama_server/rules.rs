@@ -209,6 +209,23 @@ fn the_largest_safe_prompt_cache_fits_the_host_and_one_more_mib_does_not() {
 }
 
 #[test]
+fn the_maxima_are_those_that_the_host_holds_too() {
+    let runs = dense();
+    let at = |tokens, sequences| {
+        plan(&runs, |query| {
+            (query.host_free_bytes, query.prompt_cache_bytes) = (8 * GIB, 2 * GIB);
+            (query.sequence_tokens, query.sequences, query.kv_unified) = (tokens, sequences, true);
+        })
+    };
+    let short = at(4096, 0);
+    let (longest, most) = (short.max_sequence_tokens.unwrap(), short.max_sequences.unwrap());
+    assert!(at(longest, 0).fits && at(longest + 1, 0).warnings.contains(Warning::HostMemoryShort));
+    assert!(at(4096, most).fits && at(4096, most + 1).warnings.contains(Warning::HostMemoryShort));
+    let chosen = at(0, 0);
+    assert!(chosen.fits && chosen.sequence_tokens == Some(longest));
+}
+
+#[test]
 fn a_prompt_cache_overshoots_by_a_slot_and_keeps_one_whatever_its_limit() {
     let host = |cache_bytes| {
         let plan = plan(&dense(), |query| {
@@ -291,7 +308,11 @@ fn the_flags_state_all_that_takes_memory() {
 #[test]
 fn what_llama_server_cannot_do_is_refused_by_name() {
     let (runs, odd_heads) = (dense(), [full(32, 8, 80)]);
+    let mut mamba = hybrid();
+    mamba[0].v_head_size = 64;
     let refusals = [
+        (query(&mamba, |query| (query.draft, query.draft_runs) = (Some(Draft::Mtp), &runs)), "no mtp draft"),
+        (query(&runs, |query| query.speculative_tokens = 1025), "at most 1024 tokens from n-grams, not 1025"),
         (query(&runs, |query| query.k_type = ElementType::Fp8), "llama-server has no fp8 cache"),
         (query(&runs, |query| query.v_type = ElementType::Nvfp4), "llama-server has no nvfp4 cache"),
         (query(&odd_heads, |query| query.k_type = ElementType::Q8_0), "no q8_0 cache for heads of 80"),

@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::kv::cache::{Reach, Shapes};
 use crate::kv::lists::Runs;
 use crate::kv::llama_cpp::{Cells, Streams};
-use crate::kv::{Draft, ElementType, Inventory, KvQuery, LayerKind};
+use crate::kv::{Draft, ElementType, Inventory, KvQuery, LayerKind, LayerRun};
 
 /// More than any memory. Sizes stop here, so that a few more factors cannot overflow.
 pub(super) const TOO_MANY_BYTES: u128 = 1 << 64;
@@ -16,6 +16,8 @@ pub(super) struct Context {
     pub widths: Widths,
     /// It has a kind of layer that this version of llama.cpp has no code for.
     pub is_foreign: bool,
+    /// It is built as Qwen3.5 is: gated-delta layers beside ordinary attention.
+    pub is_gated_delta: bool,
     /// It runs the model's prediction layers.
     pub is_mtp: bool,
     /// How many times a slot's recurrent state is held.
@@ -47,9 +49,14 @@ impl Context {
         let widths = Widths::new(query, inventory, runs, rollback_tokens)?;
         let foreign_kinds = [LayerKind::Indexed, LayerKind::Compressed, LayerKind::Cross];
         let is_foreign = runs.iter().flatten().any(|run| foreign_kinds.contains(&run.kind));
+        // A gated delta's state is square. Mamba's is not, and Kimi's lies beside a latent cache.
+        let is_square_state = |run: LayerRun| {
+            run.kind == LayerKind::State && run.state_width == 0 && run.k_head_size == run.v_head_size
+        };
+        let is_gated_delta = !shapes.has_latent && runs.iter().flatten().any(is_square_state);
         // MTP keeps a state for each draft token. Other drafts go back to one copy.
         let spare_states = rollback_tokens.max((settings::draft_tokens(query) != 0).into());
-        Ok(Self { shapes, widths, is_foreign, is_mtp: false, states: 1 + spare_states })
+        Ok(Self { shapes, widths, is_foreign, is_gated_delta, is_mtp: false, states: 1 + spare_states })
     }
 
     pub fn has_state(&self) -> bool {

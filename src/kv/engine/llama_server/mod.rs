@@ -8,7 +8,7 @@ mod server;
 mod settings;
 
 use crate::error::Result;
-use crate::kv::fit::Length;
+use crate::kv::fit::{Length, largest};
 use crate::kv::lists::Runs;
 use crate::kv::llama_cpp::Streams;
 use crate::kv::{KvPlan, KvQuery, Setting, narrow, plan_cache};
@@ -25,7 +25,7 @@ pub(super) fn plan(asked: &KvQuery, runs: Runs, draft_runs: Runs) -> Result<KvPl
     settings::check(asked, &model, draft.as_ref())?;
     let server = LlamaServer::new(asked, &model, draft.as_ref());
 
-    let mut plan = plan_cache(&server.ledger_query()?, &model.shapes, &server, Length::Longest)?;
+    let mut plan = fit_device_and_host(&server, &model)?;
     let tokens = plan.sequence_tokens.unwrap_or(1);
     let streams = settings::streams(asked, tokens, asked.sequences.max(1))?;
     plan.sequences = Some(narrow(streams.sequences)?);
@@ -41,6 +41,21 @@ pub(super) fn plan(asked: &KvQuery, runs: Runs, draft_runs: Runs) -> Result<KvPl
         .with(Warning::ActivationsEstimated, estimates)
         .with(Warning::ActivationsUncounted, estimates && server.any(|context| !context.widths.are_known()))
         .with(Warning::ProjectorUncounted, asked.model.projector_bytes != 0);
+    Ok(plan)
+}
+
+/// The device's plan, with lengths and maxima that the host beside it can hold too.
+fn fit_device_and_host(server: &LlamaServer, model: &Context) -> Result<KvPlan> {
+    let mut query = server.ledger_query()?;
+    let mut plan = plan_cache(&query, &model.shapes, server, Length::Longest)?;
+    let longest = largest(|tokens| server.host_holds(tokens, query.sequences.max(1)));
+    if query.sequence_tokens == 0 && plan.sequence_tokens > Some(longest) {
+        query.sequence_tokens = longest.max(1);
+        plan = plan_cache(&query, &model.shapes, server, Length::Longest)?;
+    }
+    let most = largest(|sequences| server.host_holds(plan.sequence_tokens.unwrap_or(1), sequences));
+    plan.max_sequence_tokens = plan.max_sequence_tokens.min(Some(longest));
+    plan.max_sequences = plan.max_sequences.min(Some(most));
     Ok(plan)
 }
 

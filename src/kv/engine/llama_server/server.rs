@@ -72,7 +72,7 @@ impl<'a> LlamaServer<'a> {
 
     fn weights_bytes(&self, file: &Inventory, context: &Context) -> u128 {
         // Qwen's hybrids load their prediction layers, used or not. Other models skip theirs.
-        let prediction_bytes = if context.has_state() { file.prediction_bytes } else { 0 };
+        let prediction_bytes = if context.is_gated_delta { file.prediction_bytes } else { 0 };
         // The embedding stays on the host, so a GPU needs its own copy for a tied output. The CPU makes
         // one when it repacks a quantised matrix.
         let is_quantised = u128::from(file.tied_output_bytes)
@@ -88,6 +88,13 @@ impl<'a> LlamaServer<'a> {
         let embedding_bytes = self.sum_files(|file, _| file.embedding_bytes.into());
         let input_bytes = self.sum(|context| context.widths.input_bytes(streams));
         embedding_bytes + input_bytes + self.process_bytes() + self.bookkeeping_bytes(streams)
+    }
+
+    /// Whether that host has room for the load, with the copies that the caller asked for. An unknown one has.
+    pub fn host_holds(&self, tokens: u64, sequences: u64) -> bool {
+        let Ok(streams) = settings::streams(self.query, tokens, sequences) else { return false };
+        let bytes = self.host_bytes(streams) + Prompts::new(self.query, self, streams).given_bytes();
+        self.query.host_free_bytes == 0 || bytes <= self.query.host_free_bytes.into()
     }
 
     fn process_bytes(&self) -> u128 {

@@ -12,6 +12,8 @@ const DEFAULT_SLOTS: u128 = 4;
 const DEFAULT_DRAFT_TOKENS: u32 = 16;
 /// `LLAMA_MAX_SEQ`.
 const MOST_SLOTS: u64 = 256;
+/// The most that `--spec-ngram-map-k-size-m` takes.
+const MOST_N_GRAM_TOKENS: u32 = 1024;
 /// Its flags are C `int`s.
 pub(super) const MOST_IN_A_FLAG: u32 = i32::MAX as u32;
 
@@ -31,7 +33,7 @@ pub(super) fn check(query: &KvQuery, model: &Context, draft: Option<&Context>) -
             (query.context_parallel > 1, "context_parallel"),
             // Of the models with prediction layers, only Qwen's hybrids have a graph for them.
             (
-                query.draft == Some(Draft::Mtp) && !model.has_state(),
+                query.draft == Some(Draft::Mtp) && !model.is_gated_delta,
                 "mtp draft for this model, only for Qwen3.5's kind",
             ),
             (
@@ -40,6 +42,13 @@ pub(super) fn check(query: &KvQuery, model: &Context, draft: Option<&Context>) -
             ),
         ],
     )?;
+    if query.draft.is_none() && query.speculative_tokens > MOST_N_GRAM_TOKENS {
+        let tokens = [MOST_N_GRAM_TOKENS.into(), query.speculative_tokens.into()];
+        return Err(Error::invalid_with(
+            "llama-server drafts at most {} tokens from n-grams, not {}",
+            tokens,
+        ));
+    }
     let counts = [query.batch_tokens, query.speculative_tokens, query.checkpoints];
     first_fault([
         (
