@@ -85,23 +85,26 @@ fn plan_cache(query: &KvQuery, shapes: &Shapes, server: &impl Server, length: Le
 
 /// Names each cost that the plan has not counted, and a length that the model was not trained for.
 fn omissions(query: &KvQuery, lists: Lists, plan: &KvPlan) -> Warnings {
-    let is_stated = |setting, cost| query.gives(setting) || query.resident.contains(&cost);
     let draft_is_unknown = query.draft == Some(Draft::Model) && query.draft_model.weights_bytes().is_none();
     let weights_are_unknown = query.model.weights_bytes().is_none() || draft_is_unknown;
-    // SGLang keeps its activations and graphs in what its fraction leaves.
-    let has_activations =
-        plan.activations_bytes != 0 || (query.engine == Some(Engine::Sglang) && plan.unused_bytes != 0);
+    // SGLang keeps its activations in what its fraction leaves, and judges for itself whether that is enough.
+    let has_activations = plan.activations_bytes != 0 || query.engine == Some(Engine::Sglang);
     // An engine leaves the prediction layers alone until it is told to speculate.
     let may_predict =
         query.model.prediction_layers != 0 && (query.engine.is_none() || query.speculative_tokens != 0);
+    // Some checkpoints leave out the prediction layers' tensors, or keep them in a side file.
+    let lacks_prediction_weights = query.draft == Some(Draft::Mtp)
+        && query.model.prediction_bytes == 0
+        && !weights_are_unknown
+        && !query.states(Setting::Weights, Cost::Weights);
     let trained_tokens = query.model.context_tokens;
     Warnings::default()
-        .with(Warning::WeightsUnknown, weights_are_unknown && !is_stated(Setting::Weights, Cost::Weights))
+        .with(Warning::WeightsUnknown, weights_are_unknown && !query.states(Setting::Weights, Cost::Weights))
         .with(
             Warning::ActivationsUncounted,
-            !has_activations && !is_stated(Setting::Activations, Cost::Activations),
+            !has_activations && !query.states(Setting::Activations, Cost::Activations),
         )
-        .with(Warning::MtpUncounted, may_predict && query.draft.is_none())
+        .with(Warning::MtpUncounted, (may_predict && query.draft.is_none()) || lacks_prediction_weights)
         .with(Warning::BeyondTrainedContext, trained_tokens != 0 && query.sequence_tokens > trained_tokens)
         .with(Warning::UnlistedFamily, lists.any(|run| run.unlisted_family))
 }

@@ -199,6 +199,11 @@ impl KvQuery<'_> {
         is_set || self.given.contains(&setting)
     }
 
+    /// Whether the caller gave the cost, or said that the reading already lacks it.
+    pub(super) fn states(&self, setting: Setting, cost: Cost) -> bool {
+        self.gives(setting) || self.resident.contains(&cost)
+    }
+
     /// The ranks that a sequence's tokens are dealt to.
     pub(super) fn token_ranks(&self) -> u32 {
         self.context_parallel.max(1)

@@ -46,7 +46,21 @@ pub(super) fn plan(asked: &KvQuery, lists: Lists) -> Result<KvPlan> {
         .with(Warning::CardAssumed, card_is_assumed)
         .with(Warning::EngineApproximated, card.is(Kind::Amd) || is_unproved(query, lists))
         .with(Warning::ProjectorUncounted, query.model.multimodal && !asked.gives(Setting::Activations));
-    let mut sequences = query.sequences.min(narrow(batch_tokens)?);
+    // The advice for the activations already asks for the graphs.
+    let lacks_graphs = has_activations(asked) && !has_graphs(asked);
+    plan.warnings = plan.warnings.with(Warning::GraphsUncounted, lacks_graphs);
+
+    // Each sequence that runs needs a token of the batch.
+    let most_sequences = narrow(batch_tokens)?;
+    if query.sequences > most_sequences {
+        let values = [query.sequences.into(), most_sequences.into()];
+        return Err(Error::invalid_with(
+            "vllm cannot run {} sequences in a batch of {} tokens: raise batch_tokens",
+            values,
+        ));
+    }
+    plan.max_sequences = plan.max_sequences.map(|most| most.min(most_sequences));
+    let mut sequences = query.sequences;
     // It does not start a model with states unless it has a block for each of `max_num_seqs`.
     let default_sequences = if default_batch == 2048 { 256 } else { 1024 };
     if sequences == 0
@@ -54,11 +68,24 @@ pub(super) fn plan(asked: &KvQuery, lists: Lists) -> Result<KvPlan> {
         && plan.blocks.is_some_and(|blocks| blocks < default_sequences)
     {
         let shortest = KvQuery { sequence_tokens: 1, ..query.clone() };
-        sequences = layout::plan(&shortest, lists, &rules, Length::Open)?.max_sequences.unwrap_or(0).max(1);
+        sequences = layout::plan(&shortest, lists, &rules, Length::Open)?
+            .max_sequences
+            .unwrap_or(0)
+            .clamp(1, most_sequences);
         plan.warnings = plan.warnings.with(Warning::EngineDefaultsUnsafe, plan.shortfall_bytes == 0);
     }
     write_flags(asked, &KvQuery { sequences, ..query.clone() }, lists, &mut plan)?;
     Ok(plan)
+}
+
+fn has_activations(query: &KvQuery) -> bool {
+    query.states(Setting::Activations, Cost::Activations)
+}
+
+fn has_graphs(query: &KvQuery) -> bool {
+    query.graphs_estimate_bytes != 0
+        || query.graphs_measured_bytes.is_some()
+        || query.resident.contains(&Cost::Graphs)
 }
 
 fn with_defaults<'a>(asked: &KvQuery<'a>, lists: Lists, card: Card) -> Result<KvQuery<'a>> {
@@ -116,6 +143,7 @@ fn check(query: &KvQuery, lists: Lists, card: Card) -> Result<()> {
         (card.is(Kind::A100) && (is_uneven || run.k_head_size > 256))
             || (card.is(Kind::Blackwell) && is_uneven)
     };
+    let is_latent = |run: &LayerRun| run.latent_size != 0 && !run.full_in_vllm;
     let is_fp8 = query.k_type == ElementType::Fp8;
     let sparse_step = if card.is(Kind::Blackwell) { 32 } else { 64 };
     lacks(
@@ -138,6 +166,7 @@ fn check(query: &KvQuery, lists: Lists, card: Card) -> Result<()> {
                 query.draft.is_some() && query.speculative_tokens == 0,
                 "default for a draft model's speculative_tokens",
             ),
+            (query.k_type == ElementType::Nvfp4 && lists.any(is_latent), "nvfp4 cache for latent attention"),
             (lists.any(|run| run.kind == LayerKind::Cross), "cross attention to images"),
             (is_fp8 && lists.any(lacks_fp8_kernel), "fp8 cache for such heads on this card"),
         ],
@@ -174,11 +203,9 @@ fn default_batch_tokens(card: Card) -> (u128, bool) {
 
 /// Caches that were never set beside vLLM's own plan.
 fn is_unproved(query: &KvQuery, lists: Lists) -> bool {
-    let is_latent = |run: &LayerRun| run.latent_size != 0;
     let has_state = lists.any(LayerRun::has_state);
     lists.any(paged::is_rare)
         || (has_state && (lists.any(LayerRun::is_sparse) || query.draft == Some(Draft::Model)))
-        || (query.k_type == ElementType::Nvfp4 && lists.any(is_latent))
 }
 
 /// vLLM measures its own costs, so it is told only how much of the device to leave alone.
@@ -188,6 +215,12 @@ fn write_memory_flags(asked: &KvQuery, query: &KvQuery, plan: &mut KvPlan) -> Re
         return Ok(());
     }
     if query.total_bytes == 0 {
+        // A size in bytes turns its measuring off, so it is safe only if nothing is left uncounted.
+        if !has_activations(asked) || !has_graphs(asked) {
+            return Err(Error::invalid(
+                "vllm can be told to leave memory alone only with total_bytes, or with the activations and graphs",
+            ));
+        }
         return plan.engine_flags.add(format_args!("--kv-cache-memory-bytes {}", plan.kv_bytes));
     }
     let taken_bytes = u128::from(plan.start_bytes.saturating_sub(left_bytes));

@@ -73,7 +73,7 @@ fn the_verdict_names_the_layout_what_it_leaves_out_and_the_trained_context() {
 #[test]
 fn an_engines_report_has_its_version_its_log_and_its_command() {
     let (folder, config) = config(8192);
-    let args = "kv --engine vllm --gpu-name H100 --free 9GiB --weights 0 --activations 0 --runtime 0";
+    let args = "kv --engine vllm --gpu-name H100 --free 9GiB --weights 0 --activations 0 --runtime 0 --graphs-measured 0";
     let parts =
         ["Planned for vllm 0.35", "1,024 blocks of 64, which hold 65,536 tokens", "8.00x", "vllm serve"];
     assert_shows(&stdout(with(args).arg(&config)), &parts);
@@ -96,6 +96,9 @@ fn flags_are_printed_only_if_they_would_work() {
     };
     let (status, said) = outcome(&config, "8GiB");
     assert!(status == Some(1) && said.contains("Does not fit"), "{said}");
+    let renamed = folder.write("other.json", std::fs::read(&config).unwrap());
+    let (status, said) = outcome(&renamed, "80GiB");
+    assert!(status == Some(2) && said.contains("folder's config.json"), "{said}");
     let spaced = folder.write("my model/config.json", std::fs::read(&config).unwrap());
     let (status, said) = outcome(&spaced, "80GiB");
     assert!(status == Some(2) && said.contains("would split"), "{said}");
@@ -116,7 +119,10 @@ fn the_hosts_memory_is_replayed_limited_and_shared_among_ranks() {
 fn an_engine_takes_its_defaults_from_the_probed_card() {
     let (_folder, config) = config(4096);
     let rig = Rig::new("id=a1 nvml=8192");
-    let plan = answer(rig.with_drivers(with("kv --engine vllm --weights 0 --activations 0")).arg(config));
+    let plan = answer(
+        rig.with_drivers(with("kv --engine vllm --weights 0 --activations 0 --graphs-measured 0"))
+            .arg(config),
+    );
     assert_eq!((&plan["probed"], &plan["warnings"]), (&json!("gpu"), &json!([])));
 }
 

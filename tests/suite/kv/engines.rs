@@ -235,6 +235,7 @@ fn an_engine_loads_prediction_layers_only_to_draft_with_them() {
     let (runs, draft_runs) = (llama(), [full(1, 8, 128)]);
     let mut query = on_h100(Engine::Vllm, &runs);
     (query.model.prediction_bytes, query.model.prediction_layers, query.activations_bytes) = (GIB, 1, GIB);
+    query.graphs_measured_bytes = Some(0);
     let cost = |query: KvQuery| {
         kv_budget(&query).map(|plan| (plan.weights_bytes / GIB, list(plan.warnings))).unwrap()
     };
@@ -251,6 +252,29 @@ fn an_engine_loads_prediction_layers_only_to_draft_with_them() {
 }
 
 #[test]
+fn vllms_graphs_and_missing_prediction_tensors_are_named() {
+    let (runs, draft_runs) = (llama(), [full(1, 8, 128)]);
+    let mut query = changed(&on_h100(Engine::Vllm, &runs), |query| query.activations_bytes = GIB);
+    assert_eq!(list(kv_budget(&query).unwrap().warnings), [Warning::GraphsUncounted]);
+    (query.graphs_estimate_bytes, query.draft, query.draft_runs) = (GIB, Some(Draft::Mtp), &draft_runs);
+    assert_eq!(list(kv_budget(&query).unwrap().warnings), [Warning::MtpUncounted]);
+}
+
+#[test]
+fn vllm_is_refused_what_its_flags_could_not_say() {
+    let (runs, latent) =
+        (llama(), [build!(LayerRun { kind: LayerKind::Latent, layers: 8, latent_size: 512 })]);
+    let query = on_h100(Engine::Vllm, &runs);
+    for (query, cause) in [
+        (changed(&query, |query| query.sequences = 9000), "9000 sequences in a batch of 8192"),
+        (changed(&query, |query| (query.total_bytes, query.reserve_bytes) = (0, MIB)), "total_bytes"),
+        (changed(&query, |query| (query.runs, query.k_type) = (&latent, ElementType::Nvfp4)), "nvfp4"),
+    ] {
+        assert_fails(kv_budget(&query), ErrorKind::InvalidArgument, &["vllm", cause]);
+    }
+}
+
+#[test]
 fn a_cost_that_is_not_counted_is_named() {
     let runs = llama();
     let query = build!(KvQuery { runs: &runs });
@@ -261,11 +285,11 @@ fn a_cost_that_is_not_counted_is_named() {
         []
     );
     assert_eq!(warnings(changed(&query, |query| query.resident = &[Cost::Weights, Cost::Activations])), []);
-    // SGLang's fraction stands for its activations, if it leaves anything.
+    // SGLang's fraction stands for its activations, if it leaves as much as its default.
     let sglang = on_h100(Engine::Sglang, &runs);
     assert_eq!(warnings(sglang.clone()), []);
     assert_eq!(
-        warnings(changed(&sglang, |query| query.fraction_ppm = 1_000_000)),
+        warnings(changed(&sglang, |query| query.fraction_ppm = 999_000)),
         [Warning::ActivationsUncounted]
     );
     assert_eq!(

@@ -83,7 +83,9 @@ impl<'a> Budget<'a> {
         query.activations_bytes = args.activations.unwrap_or(0);
         query.runtime_bytes = args.runtime.unwrap_or(0);
         query.graphs_estimate_bytes = args.graphs_estimate.unwrap_or(0);
-        query.graphs_measured_bytes = args.graphs_measured;
+        // The library knows a 0 that is meant only as a measurement.
+        query.graphs_measured_bytes =
+            args.graphs_measured.or(args.graphs_estimate.filter(|bytes| *bytes == 0));
         query.other_bytes = args.other.unwrap_or(0);
         query.resident = &args.resident;
         query.kv_held_bytes = args.kv_held.unwrap_or(0);

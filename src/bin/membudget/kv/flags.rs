@@ -34,6 +34,9 @@ fn path_for(engine: Engine, model: &ModelInfo) -> Result<&Path> {
     if engine == Engine::LlamaServer && (is_config || path.is_dir()) {
         return Err("llama-server loads only a GGUF, so there are no flags for this model".into());
     }
+    if is_config && !path.ends_with("config.json") && !path.ends_with("params.json") {
+        return Err(format!("{} would read the folder's config.json, and not {path:?}", engine.name()).into());
+    }
     Ok(match path.parent() {
         Some(folder) if is_config && folder.as_os_str().is_empty() => Path::new("."),
         Some(folder) if is_config => folder,

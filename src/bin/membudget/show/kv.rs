@@ -34,12 +34,21 @@ pub fn kv(style: Style, budget: &Budget) -> String {
 
 /// For standard error, where standard output has only the flags.
 pub fn beside_flags(budget: &Budget) -> String {
+    let place = device_note(budget);
     if budget.plan.fits && budget.warnings.is_empty() {
-        return String::new();
+        return place;
     }
     let style = Style { colour: false };
     let maxima = if budget.plan.fits { String::new() } else { maxima(budget) };
-    verdict(style, budget) + &maxima + &style.warnings(budget.warnings.iter().copied())
+    verdict(style, budget) + &maxima + &place + &style.warnings(budget.warnings.iter().copied())
+}
+
+/// The flags do not choose a GPU.
+fn device_note(budget: &Budget) -> String {
+    if budget.args.memory.device.is_none() || budget.memory.probed != Some("gpu") {
+        return String::new();
+    }
+    sentence("Start the server on the GPU that --device names, as with CUDA_VISIBLE_DEVICES.")
 }
 
 fn ledger(style: Style, plan: &KvPlan) -> String {
@@ -139,6 +148,7 @@ fn caveat(budget: &Budget) -> String {
     let costs = [
         (Warning::WeightsUnknown, "the weights"),
         (Warning::ActivationsUncounted, "the activations"),
+        (Warning::GraphsUncounted, "the graphs"),
         (Warning::MtpUncounted, "the MTP layers"),
         (Warning::ProjectorUncounted, "an encoder's work"),
         (Warning::NoContext, "a CUDA context"),
@@ -212,7 +222,7 @@ fn command(engine: Engine, budget: &Budget) -> String {
         _ => engine.name(),
     };
     match flags::line(budget) {
-        Ok(line) => format!("  {program} {line}\n"),
+        Ok(line) => format!("  {program} {line}\n") + &device_note(budget),
         Err(_) => format!("  Its flags, after the model's: {}\n", budget.plan.engine_flags),
     }
 }

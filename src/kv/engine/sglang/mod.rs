@@ -9,8 +9,9 @@ use super::{Engine, lacks, paged};
 use crate::error::{Error, ErrorKind, Result};
 use crate::kv::cache::or_default;
 use crate::kv::fit::{self, Length};
+use crate::kv::query::WHOLE_PPM;
 use crate::kv::{
-    Draft, ElementType, FractionOf, KvPlan, KvQuery, LayerKind, LayerRun, Lists, Setting, narrow,
+    Cost, Draft, ElementType, FractionOf, KvPlan, KvQuery, LayerKind, LayerRun, Lists, Setting, narrow,
 };
 use crate::warning::Warning;
 use cells::Cells;
@@ -44,8 +45,13 @@ pub(super) fn plan(asked: &KvQuery, lists: Lists) -> Result<KvPlan> {
         // It pools Gemma 3's windows on other cards, and the flags turn that off.
         || (!card.is(Kind::Hopper) && !query.full_window && keeps_mixed_windows_whole(lists))
         || is_unproved(query, lists)?;
+    let kept_ppm = WHOLE_PPM.saturating_sub(fraction::default_ppm(query, lists, card, false)?);
+    let kept_bytes = u128::from(plan.start_bytes) * u128::from(kept_ppm) / u128::from(WHOLE_PPM);
+    let leaves_too_little = u128::from(plan.unused_bytes) + u128::from(plan.reserve_bytes) < kept_bytes;
+    let lacks_activations = leaves_too_little && !asked.states(Setting::Activations, Cost::Activations);
     plan.warnings = plan
         .warnings
+        .with(Warning::ActivationsUncounted, lacks_activations)
         .with(Warning::CardAssumed, card_is_assumed)
         .with(Warning::MtpUncounted, cells::leaves_draft_out(query, lists))
         .with(Warning::EngineApproximated, is_approximate);
