@@ -639,7 +639,8 @@ typedef struct mb_fill_query {
     void *address;
     // Its length, in whole pages.
     uint64_t bytes;
-    // Room that must be left afterwards. With 0, about 4 MiB are.
+    // Room that must be left afterwards. With 0, about 4 MiB are left where pages are 4 KiB. With
+    // pages of 64 KiB it is 68 MiB, or 548 MiB while transparent huge pages are on.
     uint64_t reserve_bytes;
     // As in `mb_host_query`. A fill finds a limit that the kernel enforces without it.
     uint64_t limit_bytes;
@@ -1186,8 +1187,9 @@ mb_status mb_host_watch_open(const struct mb_host_query *query,
                              struct mb_host_watch **watch,
                              struct mb_error *error);
 
-// Gives what `mb_host_headroom` would give now. It opens and allocates nothing unless the cgroups have
-// changed or the query has a `root`, and with no heap to be had it still answers.
+// Gives what `mb_host_headroom` would give now, and with no heap to be had it still answers. As a rule it
+// opens and allocates nothing. It may when the cgroups have changed or cannot be found, after a fork or a
+// change of thread, with a `root`, and past the 128 files that it keeps.
 mb_status mb_host_watch_read(struct mb_host_watch *watch, struct mb_host_info *out, struct mb_error *error);
 
 // Closes a watch that no thread is reading. NULL is allowed.

@@ -107,7 +107,7 @@ pub(crate) struct Usage {
 }
 
 /// The nodes that the process may use, summed. Both are `None` unless some node is off limits or movable-only.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Clone, Copy)]
 pub(crate) struct Nodes {
     pub normal: Option<Memory>,
     pub movable_only: Option<Memory>,

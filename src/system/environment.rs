@@ -9,9 +9,11 @@ use arrayvec::ArrayVec;
 
 use super::files::Files;
 use super::records::Form;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 const ENVIRON: &str = "/proc/self/environ";
+/// A copy of a value must fit in the memory that is set aside for a call.
+const MOST_VALUE_BYTES: usize = 16 << 10;
 const ENTRIES: Form = Form { end: 0, can_be_held: false, ..Form::STREAMED };
 
 pub(crate) const SLURM: [&CStr; 3] = [c"SLURM_MEM_PER_NODE", c"SLURM_MEM_PER_CPU", c"SLURM_CPUS_ON_NODE"];
@@ -23,6 +25,11 @@ impl Files<'_> {
     /// A variable as it is now. It uses the heap, and is not safe beside `setenv`.
     pub fn variable(&self, name: &str) -> Result<Option<String>> {
         if !self.is_replay() {
+            if live::length(name) > MOST_VALUE_BYTES {
+                return Err(Error::unreadable(format_args!(
+                    "{name} is longer than the limit of {MOST_VALUE_BYTES} bytes"
+                )));
+            }
             let value = std::env::var_os(name).map(|value| value.to_string_lossy().into_owned());
             return Ok(value.inspect(|value| self.keep_variable(name.as_bytes(), value.as_bytes())));
         }
@@ -106,6 +113,15 @@ mod live {
         COPY.try_read().ok()?.clone()
     }
 
+    /// Without copying the value, as the standard library would.
+    pub fn length(name: &str) -> usize {
+        let Ok(name) = std::ffi::CString::new(name) else { return 0 };
+        // SAFETY: the name ends in a NUL.
+        let value = unsafe { libc::getenv(name.as_ptr()) };
+        // SAFETY: a value that `getenv` gives ends in a NUL.
+        if value.is_null() { 0 } else { unsafe { libc::strlen(value) } }
+    }
+
     fn copy() -> Slurm {
         let values = SLURM.map(|name| {
             // SAFETY: the name ends in a NUL.
@@ -124,5 +140,10 @@ mod live {
 mod live {
     pub fn slurm() -> Option<super::Slurm> {
         None
+    }
+
+    /// Windows' own limit keeps a value small.
+    pub fn length(name: &str) -> usize {
+        std::env::var_os(name).map_or(0, |value| value.len())
     }
 }

@@ -46,7 +46,8 @@ pub struct mb_fill_query {
     pub address: *mut c_void,
     /// Its length, in whole pages.
     pub bytes: u64,
-    /// Room that must be left afterwards. With 0, about 4 MiB are.
+    /// Room that must be left afterwards. With 0, about 4 MiB are left where pages are 4 KiB. With
+    /// pages of 64 KiB it is 68 MiB, or 548 MiB while transparent huge pages are on.
     pub reserve_bytes: u64,
     /// As in `mb_host_query`. A fill finds a limit that the kernel enforces without it.
     pub limit_bytes: u64,

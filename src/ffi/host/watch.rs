@@ -49,8 +49,9 @@ pub unsafe extern "C" fn mb_host_watch_open(
     }
 }
 
-/// Gives what `mb_host_headroom` would give now. It opens and allocates nothing unless the cgroups have
-/// changed or the query has a `root`, and with no heap to be had it still answers.
+/// Gives what `mb_host_headroom` would give now, and with no heap to be had it still answers. As a rule it
+/// opens and allocates nothing. It may when the cgroups have changed or cannot be found, after a fork or a
+/// change of thread, with a `root`, and past the 128 files that it keeps.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mb_host_watch_read(
     watch: *mut mb_host_watch,

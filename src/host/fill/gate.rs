@@ -184,8 +184,11 @@ impl<'a> Gate<'a> {
         let Evidence { visible_bytes, certain_bytes, provable_bytes, swap_used_bytes, .. } = self.evidence;
         let (certain_bytes, provable_bytes) = match self.cushion {
             None => (visible_bytes, 0),
-            // A cushion says nothing of the room behind it.
-            Some(_) if self.reserve_bytes > 0 => (certain_bytes, provable_bytes.min(visible_bytes)),
+            // A cushion says nothing of the room behind it, so a reserve needs certain room, or a warning.
+            Some(_) if self.reserve_bytes > 0 => {
+                let room_bytes = if self.is_unproved { visible_bytes } else { certain_bytes };
+                (certain_bytes, provable_bytes.min(room_bytes))
+            }
             Some(_) => (certain_bytes, provable_bytes),
         };
         // Room that swapping made is not room.

@@ -19,6 +19,11 @@ use machine::{ARC_STATS, Machine};
 pub(super) fn read(files: &Files, extras: Extras, take: &mut dyn FnMut(&Reading)) -> Result<()> {
     let meminfo = meminfo::read(files)?;
     let machine = Machine::find(files)?;
+    // These two need much stack, so they are read before the levels take theirs.
+    let nodes =
+        if machine.has_several_nodes { numa::read(files, extras.address)? } else { Default::default() };
+    let pool = meminfo.huge_pages.filter(|_| extras.huge_pages);
+    let huge_pages = pool.and_then(|pool| huge_pages::with_limits(files, pool));
     let slurm_bytes = std::cell::Cell::new(None);
     let wants_all_usage = |levels: &[Level]| {
         let is_limited = levels.iter().any(Level::is_limited);
@@ -27,7 +32,6 @@ pub(super) fn read(files: &Files, extras: Extras, take: &mut dyn FnMut(&Reading)
     };
     cgroup::read(files, extras.outermost_usage, &wants_all_usage, &mut |cgroups| {
         let is_unpaired = extras.process_size || slurm_bytes.get().is_some();
-        let pool = meminfo.huge_pages.filter(|_| extras.huge_pages);
         take(&Reading {
             memory: meminfo.memory,
             arc_bytes: if machine.has_zfs { arc_bytes(files)? } else { 0 },
@@ -39,14 +43,10 @@ pub(super) fn read(files: &Files, extras: Extras, take: &mut dyn FnMut(&Reading)
                 ..cgroups
             },
             slurm_bytes: slurm_bytes.get(),
-            nodes: if machine.has_several_nodes {
-                numa::read(files, extras.address)?
-            } else {
-                Default::default()
-            },
+            nodes,
             commit: strict_commit(files, meminfo.commit)?,
             counters: process::rlimits(files)?,
-            huge_pages: pool.and_then(|pool| huge_pages::with_limits(files, pool)),
+            huge_pages,
             process_bytes: if is_unpaired { process::status(files)?.private_bytes } else { 0 },
             own_mapped_bytes: if extras.own_mappings {
                 process::mapped_bytes(files, machine.page_bytes)
