@@ -161,8 +161,8 @@ growable!(mb_gpu_device, 328);
 ///
 /// It reads live environment variables, so it must not run beside setenv or putenv in another thread:
 /// CUDA_VISIBLE_DEVICES and CUDA_DEVICE_ORDER to number NVIDIA's cards before CUDA is initialised;
-/// CUDA_MPS_* on Linux without a context; ROCR_, HIP_ and CUDA_VISIBLE_DEVICES to number AMD's. With
-/// a CUDA context on the device it reads none, but a driver reads its own when it is initialised.
+/// CUDA_MPS_* on Linux; ROCR_, HIP_ and CUDA_VISIBLE_DEVICES to number AMD's. With
+/// a CUDA context on a discrete card it reads none, but a driver reads its own when it is initialised.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mb_gpu_free(
     query: *const mb_gpu_query,

@@ -8,7 +8,7 @@ use super::identity::{Identity, Pci};
 use super::reading::{Bound, Limits};
 use crate::error::{Error, Result};
 use crate::memory;
-use crate::system::cgroup::unified_folders;
+use crate::system::cgroup::{is_unified_lost, unified_folders};
 use crate::system::files::{Files, number};
 use crate::warning::Warning;
 
@@ -21,7 +21,9 @@ pub(super) fn read(files: &Files, device: &Identity, limits: &mut Limits) -> Res
         return Ok(());
     }
     let folders = unified_folders(files)?;
-    if files.is_direct() && !is_offered(files, folders.first().map(AsRef::as_ref)) {
+    let is_lost = is_unified_lost(files)?;
+    limits.warnings = limits.warnings.with(Warning::CgroupNotFound, is_lost);
+    if files.is_direct() && !is_lost && !is_offered(files, folders.first().map(AsRef::as_ref)) {
         IS_ABSENT.store(true, Relaxed);
         return Ok(());
     }

@@ -43,7 +43,7 @@ mod os {
             if loads == Some(self.not_loaded_at.load(Relaxed)) {
                 return Ok(None);
             }
-            if !loader::has(self.name.trim_end_matches(".1")) {
+            if !loader::may_have(self.name.trim_end_matches(".1")) {
                 self.not_loaded_at.store(loads.unwrap_or(NEVER), Relaxed);
                 return Ok(None);
             }
@@ -115,16 +115,38 @@ mod os {
     #[cfg(target_os = "linux")]
     mod loader {
         use std::ffi::{CStr, c_int, c_void};
+        use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-        /// How many libraries the process has ever loaded.
+        static LOADED_IN: AtomicU32 = AtomicU32::new(0);
+
+        #[used]
+        #[unsafe(link_section = ".init_array")]
+        static AT_LOAD: extern "C" fn() = at_load;
+
+        extern "C" fn at_load() {
+            LOADED_IN.store(std::process::id(), Relaxed);
+        }
+
+        /// The walk takes a lock that glibc does not reset at a fork, and an unwinder may have held it then.
+        fn may_walk() -> bool {
+            LOADED_IN.load(Relaxed) == std::process::id()
+        }
+
+        /// How many libraries the process has ever loaded. A forked child cannot tell.
         pub fn loads() -> Option<u64> {
+            if !may_walk() {
+                return None;
+            }
             let mut loads = None;
             any(&mut |library| loads.replace(library.dlpi_adds).is_none());
             loads
         }
 
-        /// Whether a loaded file's name starts so.
-        pub fn has(start: &str) -> bool {
+        /// Whether a loaded file's name may start so.
+        pub fn may_have(start: &str) -> bool {
+            if !may_walk() {
+                return true;
+            }
             any(&mut |library| {
                 // SAFETY: the loader gives a string or null.
                 let path =
@@ -156,7 +178,7 @@ mod os {
             None
         }
 
-        pub fn has(_: &str) -> bool {
+        pub fn may_have(_: &str) -> bool {
             true
         }
     }

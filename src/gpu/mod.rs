@@ -167,7 +167,7 @@ pub fn gpu_count(query: &GpuQuery) -> Result<u32> {
     }
     with_survey(query, |survey| match survey.numbered() {
         Ok(numbered) => Ok(numbered.devices.len() as u32),
-        Err(error) if matches!(error.kind(), ErrorKind::NoDevice | ErrorKind::Unsupported) => Ok(0),
+        Err(error) if error.kind() == ErrorKind::NoDevice => Ok(0),
         Err(error) => Err(error),
     })
 }

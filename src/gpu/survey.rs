@@ -67,11 +67,11 @@ impl<'a> Survey<'a> {
             if host.is_none() {
                 dmem::read(files, &device, &mut limits)?;
             }
-            // With a context, CUDA's own figure shows an MPS limit.
-            let has_cudas =
-                readings.iter().any(|r| r.source == GpuSource::Cuda && r.reported_free_bytes.is_some());
-            if device.vendor_id == NVIDIA && !has_cudas {
-                nvidia::mps::read(files, &device, || self.ordinal(&device), &mut limits);
+            // With a context, CUDA's own figure shows an MPS limit. An integrated GPU's answer is not that figure.
+            let cuda = readings.iter().find(|reading| reading.source == GpuSource::Cuda);
+            let cuda_free_bytes = cuda.and_then(|cuda| cuda.reported_free_bytes);
+            if device.vendor_id == NVIDIA && (cuda_free_bytes.is_none() || host.is_some()) {
+                nvidia::mps::read(files, &device, || self.ordinal(&device), cuda_free_bytes, &mut limits)?;
             }
         }
         #[cfg(windows)]

@@ -28,8 +28,9 @@ impl BackEnd for Wsl<'_> {
     }
 
     fn numbered(&self) -> Result<Numbered<'_>, Miss> {
+        // The device is there without any card too, so this stays the "no device" that callers fall back on.
         if self.0.is_wddm && self.0.files.exists("/dev/dxg") {
-            return Err(Miss::Doubtful(Error::fixed(ErrorKind::Unsupported, CAUSE)));
+            return Err(Miss::Absent(Some(Error::fixed(ErrorKind::NoDevice, CAUSE))));
         }
         Err(Miss::Absent(None))
     }

@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <link.h>
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
@@ -149,6 +150,31 @@ static void forks(void) {
     for (fork_delay = 0; fork_delay < 3000; fork_delay += 100) in_child(fork_among_calls);
 }
 
+static int hold_the_loader(struct dl_phdr_info *first, size_t size, void *unused) {
+    (void)first, (void)size, (void)unused;
+    pthread_barrier_wait(&barrier);
+    pthread_barrier_wait(&barrier);
+    return 1;
+}
+
+static void *walk_libraries(void *unused) {
+    dl_iterate_phdr(hold_the_loader, NULL);
+    return unused;
+}
+
+/* As when another thread is unwinding an exception. */
+static void forks_beside_the_loader(void) {
+    pthread_t thread;
+    load();
+    call_all(NULL);
+    pthread_barrier_init(&barrier, NULL, 2);
+    CHECK(!pthread_create(&thread, NULL, walk_libraries, NULL));
+    pthread_barrier_wait(&barrier);
+    in_child(after_fork);
+    pthread_barrier_wait(&barrier);
+    pthread_join(thread, NULL);
+}
+
 static void *call_and_close(void *unused) {
     load();
     call_all(NULL);
@@ -233,6 +259,7 @@ int main(int argc, char **argv) {
     SCENE(leaves_nothing);
     SCENE(threads);
     SCENE(forks);
+    SCENE(forks_beside_the_loader);
     SCENE(reloads);
     SCENE(small_stack);
     SCENE(no_descriptors);

@@ -45,3 +45,8 @@ fn running_out_of_descriptors_is_an_error_that_passes() {
 fn a_cancel_takes_effect_after_the_call() {
     scene("cancels", "0");
 }
+
+#[test]
+fn a_fork_while_the_program_walks_its_libraries_never_hangs_the_child() {
+    scene("forks_beside_the_loader", "0");
+}

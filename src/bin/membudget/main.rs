@@ -78,10 +78,9 @@ fn machine(output: &mut Output) -> Result<u8, Error> {
     let json = json!({ "host": host::json(&host), "gpus": gpu::json_list(&gpus) });
     let gpu_report = show::gpu::gpus(output.style, &gpus);
     output.set(json, show::machine(output.style, &host, gpu_report, failure.as_ref()));
-    // A machine with no GPU that we know how to read is an answer, but JSON has no place to say that one failed.
-    let is_answer = |error: &Error| matches!(error.kind(), ErrorKind::NoDevice | ErrorKind::Unsupported);
     match failure {
-        Some(error) if output.is_json && !is_answer(&error) => Err(error),
+        // A machine without a GPU is an answer, but JSON has no place to say that one failed.
+        Some(error) if output.is_json && error.kind() != ErrorKind::NoDevice => Err(error),
         _ => Ok(0),
     }
 }

@@ -65,8 +65,11 @@ fn by_old_mig_name<'c>(cards: &'c [Card], name: &str) -> Option<&'c Device> {
 }
 
 /// What CUDA would list if it were initialised. `variable` is asked only for what bears on that.
-pub(super) fn number(cards: &[Card], variable: impl Fn(&str) -> Option<String>) -> Result<Numbered<'static>> {
-    let entries = match variable("CUDA_VISIBLE_DEVICES") {
+pub(super) fn number(
+    cards: &[Card],
+    variable: impl Fn(&str) -> Result<Option<String>>,
+) -> Result<Numbered<'static>> {
+    let entries = match variable("CUDA_VISIBLE_DEVICES")? {
         Some(list) => listed(cards, &list),
         None => cards.iter().map(Entry::Index).collect(),
     };
@@ -79,11 +82,12 @@ pub(super) fn number(cards: &[Card], variable: impl Fn(&str) -> Option<String>) 
         return Err(Error::new(ErrorKind::Ambiguous, cause));
     }
     let has_index = entries.iter().any(|entry| matches!(entry, Entry::Index(_)));
-    let doubt = if has_index { doubt_of_order(cards, variable) } else { None };
+    let doubt =
+        if has_index { doubt_of_order(cards, variable("CUDA_DEVICE_ORDER")?.as_deref()) } else { None };
     Ok(Numbered { devices: devices.into(), doubt })
 }
 
-fn doubt_of_order(cards: &[Card], variable: impl Fn(&str) -> Option<String>) -> Option<Error> {
+fn doubt_of_order(cards: &[Card], order: Option<&str>) -> Option<Error> {
     let doubt = |cause| Some(Error::new(ErrorKind::Ambiguous, format_args!("{cause}{HOW_TO_MAP}")));
     if !cards.iter().filter_map(|card| card.whole.identity.pci).is_sorted() {
         return doubt("a card is lost, and its place among the others is unknown: ");
@@ -91,7 +95,7 @@ fn doubt_of_order(cards: &[Card], variable: impl Fn(&str) -> Option<String>) -> 
     let names = cards.iter().map(|card| card.whole.identity.name.as_ref());
     let are_alike = names.clone().zip(names.skip(1)).all(|(one, next)| one.is_some() && one == next);
     // CUDA puts the fastest first, by a measure that only it knows.
-    if are_alike || variable("CUDA_DEVICE_ORDER").as_deref() == Some("PCI_BUS_ID") {
+    if are_alike || order == Some("PCI_BUS_ID") {
         return None;
     }
     doubt("the cards are unlike, so only CUDA knows their order: set CUDA_DEVICE_ORDER=PCI_BUS_ID, ")

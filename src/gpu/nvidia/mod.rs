@@ -10,13 +10,14 @@ pub(super) use cuda::Cuda;
 pub(super) use nvml::Nvml;
 
 use super::back_end::{Call, Miss};
-use crate::error::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind, Result};
+use crate::system::files::Files;
 
 const MOST_DEVICES: u32 = 1024;
 
 /// The live one even in a replay, as the drivers are.
-fn variable(name: &str) -> Option<String> {
-    std::env::var_os(name).map(|value| value.to_string_lossy().into_owned())
+fn variable(name: &str) -> Result<Option<String>> {
+    Files::new(None)?.variable(name)
 }
 
 /// A library that will not load hides any card, unless the kernel has no driver for one either.

@@ -1,6 +1,7 @@
-//! MPS's limits on a client's memory, for a process that has no context to show them.
+//! MPS's limits on a client's memory, where the device's reading does not show them.
 
 use super::variable;
+use crate::error::Result;
 use crate::gpu::GpuLimit;
 use crate::gpu::identity::Identity;
 use crate::gpu::reading::{Bound, Limits};
@@ -8,16 +9,18 @@ use crate::gpu::select::is_uuid;
 use crate::system::files::Files;
 use crate::warning::Warning;
 
-/// `ordinal` is the device's number in this process, if that can be told.
+/// `ordinal` is the device's number in this process, if that can be told. `cuda_free_bytes` is an
+/// integrated GPU's figure, which shows the limit but errs too low to use where there is none.
 pub(in crate::gpu) fn read(
     files: &Files,
     device: &Identity,
     ordinal: impl Fn() -> Option<usize>,
+    cuda_free_bytes: Option<u64>,
     limits: &mut Limits,
-) {
+) -> Result<()> {
     // A daemon has limits of its own, which a client's can only tighten.
-    let mut is_unknown = variable("CUDA_MPS_PIPE_DIRECTORY").is_some() || has_default_daemon(files);
-    let list = variable("CUDA_MPS_PINNED_DEVICE_MEM_LIMIT").unwrap_or_default();
+    let mut is_unknown = variable("CUDA_MPS_PIPE_DIRECTORY")?.is_some() || has_default_daemon(files);
+    let list = variable("CUDA_MPS_PINNED_DEVICE_MEM_LIMIT")?.unwrap_or_default();
     let known_ordinal = once_cell::unsync::Lazy::new(ordinal);
     let mut smallest: Option<u64> = None;
     for entry in list.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
@@ -34,9 +37,14 @@ pub(in crate::gpu) fn read(
             _ => is_unknown = true,
         }
     }
+    if cuda_free_bytes.is_some() && (is_unknown || smallest.is_some()) {
+        smallest = smallest.into_iter().chain(cuda_free_bytes).min();
+        is_unknown = false;
+    }
     let bound = |room_bytes| Bound { kind: GpuLimit::Mps, room_bytes, limit_bytes: None };
     limits.bounds.extend(smallest.map(bound));
     limits.warnings = limits.warnings.with(Warning::MpsLimitUnknown, is_unknown);
+    Ok(())
 }
 
 pub fn has_default_daemon(files: &Files) -> bool {

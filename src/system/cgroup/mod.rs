@@ -115,3 +115,10 @@ pub(crate) fn unified_folders(files: &Files) -> Result<Vec<PathBuf>> {
     }
     Ok(folders)
 }
+
+/// Whether the machine is on cgroup v2 alone, and the process's own group cannot be seen.
+pub(crate) fn is_unified_lost(files: &Files) -> Result<bool> {
+    let mut location = Location::new(Controller::Memory);
+    location.find(files, false)?;
+    Ok(location.version() == Some(Version::V2) && !location.view.is_complete)
+}

@@ -1,7 +1,7 @@
 //! The dmem cgroup and MPS, through the C ABI.
 
 use membudget::GpuLimit::{Dmem, Driver, Mps};
-use membudget::Warning::{LimitMayBeHidden, MpsLimitUnknown, NoContext};
+use membudget::Warning::{CgroupNotFound, LimitMayBeHidden, MpsLimitUnknown, NoContext};
 
 use super::amd::amd_only;
 use super::intel::intel_only;
@@ -104,4 +104,18 @@ fn a_limit_that_only_the_mps_daemon_knows_is_warned_of() {
     rig.run("current").assert_free(45000, &[NoContext, MpsLimitUnknown]);
     rig.machine.file("tmp/nvidia-mps/control", "");
     rig.set(MPS_LIMIT, "0=8G").run("current").assert_free(8192, &[NoContext, MpsLimitUnknown]);
+}
+
+#[test]
+fn a_cgroup_that_cannot_be_seen_may_hold_a_dmem_limit() {
+    let rig = Rig::new("id=a1");
+    rig.machine.file("proc/self/cgroup", "0::/job\n");
+    rig.machine.file("proc/self/mountinfo", "");
+    rig.run("context:0 current").assert_free(20000, &[CgroupNotFound]);
+}
+
+#[test]
+fn an_integrated_gpu_keeps_its_mps_limit_once_it_has_a_context() {
+    let rig = Rig::new("id=a1 total=122000 cuda=600 integrated=1 status=3").set(MPS_LIMIT, "0=1G");
+    rig.run("context:0 current").assert_free(600, &[]).assert_limited_by(Mps);
 }

@@ -215,7 +215,7 @@ fn a_driver_that_is_short_of_memory_is_not_taken_for_no_device() {
 #[test]
 fn under_wsl2_a_card_that_cannot_be_read_is_named() {
     let rig = Rig::new("").set("DOUBLE_FAIL", "nvmlInit_v2=9").wddm();
-    rig.run("current").assert_fails("MB_ERR_UNSUPPORTED", "WSL2");
+    rig.run("current").assert_fails("MB_ERR_NO_DEVICE", "WSL2");
     assert_eq!(rig.run("count").number("count"), 0);
 }
 
