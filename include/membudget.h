@@ -1210,8 +1210,8 @@ void mb_host_watch_close(struct mb_host_watch *watch);
 //
 // It reads live environment variables, so it must not run beside setenv or putenv in another thread:
 // CUDA_VISIBLE_DEVICES and CUDA_DEVICE_ORDER to number NVIDIA's cards before CUDA is initialised;
-// CUDA_MPS_* on Linux without a context; ROCR_, HIP_ and CUDA_VISIBLE_DEVICES to number AMD's. With
-// a CUDA context on the device it reads none, but a driver reads its own when it is initialised.
+// CUDA_MPS_* on Linux; ROCR_, HIP_ and CUDA_VISIBLE_DEVICES to number AMD's. With
+// a CUDA context on a discrete card it reads none, but a driver reads its own when it is initialised.
 mb_status mb_gpu_free(const struct mb_gpu_query *query, struct mb_gpu_info *out, struct mb_error *error);
 
 // Counts the devices that an `ordinal` can name. A machine with no driver has none.
