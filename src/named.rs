@@ -37,8 +37,8 @@ macro_rules! named_enum {
 pub(crate) use named_enum;
 
 /// The number that the C header gives a value.
+#[cfg_attr(not(feature = "ffi"), allow(dead_code))]
 pub(crate) trait Coded: Copy + 'static {
-    #[cfg_attr(not(feature = "ffi"), allow(dead_code))]
     const VALUES: &'static [Self];
 
     fn code(self) -> u32;

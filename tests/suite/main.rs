@@ -5,6 +5,7 @@
 mod c_abi;
 mod command;
 mod families;
+#[cfg(not(target_os = "macos"))]
 mod gpu;
 #[cfg(target_os = "linux")]
 mod guest;
@@ -16,4 +17,5 @@ mod model;
 #[cfg(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64"))]
 mod no_heap;
 mod release_1;
+#[cfg_attr(target_os = "macos", allow(dead_code))]
 mod support;

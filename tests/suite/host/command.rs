@@ -42,6 +42,7 @@ fn host_names_huge_pages_and_the_cache_that_others_have_mapped() {
 }
 
 #[test]
+#[cfg_attr(target_os = "macos", ignore = "memory is probed on Linux and Windows only")]
 fn watch_prints_a_line_of_json_for_each_reading_until_nobody_reads() {
     let machine = Machine::new(64.0, 50.0);
     let mut command = with("host --json --watch 0.01 --root");

@@ -34,6 +34,7 @@ fn a_fill_stops_for_its_callback_and_for_the_callers_limit() {
 }
 
 #[test]
+#[cfg_attr(target_os = "macos", ignore = "memory is probed on Linux and Windows only")]
 fn a_watch_follows_a_new_limit_and_a_move() {
     let machine = Machine::new(64.0, 50.0);
     let mut watch = HostWatch::open(&build!(HostQuery { root: Some(machine.0.path().into()) })).unwrap();

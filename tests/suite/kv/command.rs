@@ -116,6 +116,7 @@ fn the_hosts_memory_is_replayed_limited_and_shared_among_ranks() {
 }
 
 #[test]
+#[cfg_attr(target_os = "macos", ignore = "memory is probed on Linux and Windows only")]
 fn an_engine_takes_its_defaults_from_the_probed_card() {
     let (_folder, config) = config(4096);
     let rig = Rig::new("id=a1 nvml=8192");
@@ -127,6 +128,7 @@ fn an_engine_takes_its_defaults_from_the_probed_card() {
 }
 
 #[test]
+#[cfg_attr(target_os = "macos", ignore = "memory is probed on Linux and Windows only")]
 fn kv_without_a_figure_probes_and_says_which() {
     let gpu = answer(&mut Rig::new("id=a1 nvml=1024").with_drivers(with("kv --weights 0")));
     assert_eq!((&gpu["probed"], &gpu["kv_bytes"]), (&json!("gpu"), &json!(GIB)));
