@@ -1,6 +1,8 @@
 //! Everything that needs only Rust and a C and C++ compiler.
 
 #![cfg(all(feature = "cli", feature = "ffi"))]
+// The tests that probe memory are left out there, and with them the uses of their helpers.
+#![cfg_attr(target_os = "macos", allow(dead_code, unused_imports))]
 
 mod c_abi;
 mod command;
@@ -17,5 +19,4 @@ mod model;
 #[cfg(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64"))]
 mod no_heap;
 mod release_1;
-#[cfg_attr(target_os = "macos", allow(dead_code))]
 mod support;

@@ -1,8 +1,5 @@
 //! Runs the callers that were written against release 1. tests/install runs Python's.
 
-// The command's caller probes memory, which macOS refuses.
-#![cfg_attr(target_os = "macos", allow(dead_code, unused))]
-
 #[cfg(not(target_os = "macos"))]
 #[path = "../release-1-callers/command.rs"]
 #[rustfmt::skip]
