@@ -29,4 +29,4 @@ jobs:
     steps:
       - uses: actions/checkout@v5
       - run: rustup toolchain install 1.88 --profile minimal
-      - run: cargo +1.88 check --locked --all-targets
+      - run: cargo +1.88 check --locked

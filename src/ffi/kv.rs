@@ -47,14 +47,13 @@ pub unsafe extern "C" fn mb_kv_budget(
                 ("layer_weights_count", query.layer_weights_count),
                 ("layer_weights_stride", query.layer_weights_stride),
             )?;
+            let run = |at| runs.read(at).and_then(mb_layer_run::convert);
+            let draft_run = |at| draft_runs.read(at).and_then(mb_layer_run::convert);
+            let weights = |at| layer_weights.read(at).map(Into::into);
             let lists = Lists {
-                runs: List::Converted(runs.count, &|at| runs.read(at).and_then(mb_layer_run::convert)),
-                draft_runs: List::Converted(draft_runs.count, &|at| {
-                    draft_runs.read(at).and_then(mb_layer_run::convert)
-                }),
-                layer_weights: List::Converted(layer_weights.count, &|at| {
-                    layer_weights.read(at).map(Into::into)
-                }),
+                runs: List::Converted(runs.count, &run),
+                draft_runs: List::Converted(draft_runs.count, &draft_run),
+                layer_weights: List::Converted(layer_weights.count, &weights),
             };
             out.write(&budget(&convert(&query, &mut Sets::default())?, lists)?.into());
             Ok(())

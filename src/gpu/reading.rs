@@ -47,8 +47,9 @@ impl Memory {
     /// Shims that enforce a quota wrap `free` when the process is over it.
     pub fn reported(driver: &str, free_bytes: u64, total_bytes: u64) -> Result<Self> {
         if total_bytes == 0 || free_bytes > total_bytes {
-            let cause = format_args!("{driver} reports {free_bytes} bytes free of {total_bytes}");
-            return Err(Error::unreadable(cause));
+            return Err(Error::unreadable(format_args!(
+                "{driver} reports {free_bytes} bytes free of {total_bytes}"
+            )));
         }
         Ok(Self { free_bytes, total_bytes })
     }

@@ -26,8 +26,10 @@ impl<'a> Wanted<'a> {
         }
         Pci::parse(id).map(Self::Pci).or(Luid::parse(id).map(Self::Luid)).ok_or_else(|| {
             let forms = "a UUID (GPU-..., MIG-...), a LUID (LUID-...) nor a PCI address (0000:01:00.0)";
-            let cause = format_args!("the device {} is neither {forms}", quoted(id));
-            Error::new(ErrorKind::InvalidArgument, cause)
+            Error::new(
+                ErrorKind::InvalidArgument,
+                format_args!("the device {} is neither {forms}", quoted(id)),
+            )
         })
     }
 

@@ -41,11 +41,10 @@ pub(super) fn find<'c>(cards: &'c [Card], id: &Wanted) -> Result<&'c Device> {
     }
     match id.pick(cards, |card| &card.whole.identity).map(Card::devices) {
         Ok([only]) => Ok(only),
-        Ok(instances) => {
-            let cause =
-                format_args!("that card has {} MIG instances: select one by its MIG- UUID", instances.len());
-            Err(Error::new(ErrorKind::Ambiguous, cause))
-        }
+        Ok(instances) => Err(Error::new(
+            ErrorKind::Ambiguous,
+            format_args!("that card has {} MIG instances: select one by its MIG- UUID", instances.len()),
+        )),
         Err(error) if error.kind() == ErrorKind::NoDevice => {
             let instances: Vec<_> = cards.iter().flat_map(|card| card.instances.iter().flatten()).collect();
             id.pick(&instances, |instance| &instance.identity).copied()
@@ -78,8 +77,10 @@ pub(super) fn number(
         memory::push(&mut devices, device.identity.clone())?;
     }
     if devices.len() > 1 && devices.iter().any(Identity::is_mig) {
-        let cause = format_args!("which MIG instances CUDA shows depends on the driver: {HOW_TO_MAP}");
-        return Err(Error::new(ErrorKind::Ambiguous, cause));
+        return Err(Error::new(
+            ErrorKind::Ambiguous,
+            format_args!("which MIG instances CUDA shows depends on the driver: {HOW_TO_MAP}"),
+        ));
     }
     let has_index = entries.iter().any(|entry| matches!(entry, Entry::Index(_)));
     let doubt =
