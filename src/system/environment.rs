@@ -71,7 +71,7 @@ fn value_in<'a>(entry: &'a [u8], name: &[u8]) -> Option<&'a [u8]> {
 }
 
 fn start_of<const N: usize>(value: &[u8]) -> ArrayVec<u8, N> {
-    value.iter().copied().take(N).collect()
+    value.get(..N).unwrap_or(value).try_into().unwrap_or_default()
 }
 
 #[cfg(target_os = "linux")]
@@ -129,7 +129,9 @@ mod live {
             // SAFETY: a value that `getenv` gives ends in a NUL.
             start_of(if value.is_null() { b"" } else { unsafe { CStr::from_ptr(value) }.to_bytes() })
         });
-        if let Ok(mut copy) = COPY.try_write() {
+        if let Ok(mut copy) = COPY.try_write()
+            && copy.as_ref() != Some(&values)
+        {
             *copy = Some(values.clone());
         }
         values

@@ -11,19 +11,35 @@ use crate::text::quoted;
 pub(crate) struct Table<'a> {
     keys: &'a [&'a str],
     found: &'a mut [Option<u64>],
-    /// By first letter, a bit for each length of key. Most lines fail this, which halves the cost of a file.
-    lengths: [u64; 32],
+    /// By first letter, a bit for each key that starts with it. Searching them all would double a file's cost.
+    by_letter: [u32; 32],
 }
 
 impl<'a> Table<'a> {
-    pub fn new(keys: &'a [&'a str], found: &'a mut [Option<u64>]) -> Self {
-        let mut lengths = [0; 32];
-        for key in keys {
-            if let Some(bits) = lengths.get_mut(letter(key.as_bytes())) {
-                *bits |= 1 << (key.len() % 64);
+    pub fn new<const N: usize>(keys: &'a [&'a str; N], found: &'a mut [Option<u64>; N]) -> Self {
+        const { assert!(N <= u32::BITS as usize) };
+        let mut by_letter = [0; 32];
+        for (at, key) in keys.iter().enumerate() {
+            if let Some(bits) = by_letter.get_mut(letter(key.as_bytes())) {
+                *bits |= 1 << at;
             }
         }
-        Self { keys, found, lengths }
+        Self { keys, found, by_letter }
+    }
+
+    /// The key's place, and what follows it in the line.
+    fn find<'l>(&self, line: &'l [u8]) -> Option<(usize, &'l [u8])> {
+        let mut candidates = *self.by_letter.get(letter(line))?;
+        while candidates != 0 {
+            let at = candidates.trailing_zeros() as usize;
+            candidates &= !(1 << at);
+            let key = self.keys.get(at)?.as_bytes();
+            let ends_there = line.get(key.len()).is_none_or(|byte| *byte <= b' ' || *byte == b':');
+            if ends_there && let Some(rest) = line.strip_prefix(key) {
+                return Some((at, rest));
+            }
+        }
+        None
     }
 
     /// Whether the line has one of the keys.
@@ -31,19 +47,8 @@ impl<'a> Table<'a> {
         if let Some(numbered) = line.strip_prefix(b"Node ") {
             line = numbered.splitn(2, |byte| *byte == b' ').nth(1).unwrap_or(line);
         }
-        let lengths = self.lengths.get(letter(line)).copied().unwrap_or(0);
-        if lengths == 0 {
-            return Ok(false);
-        }
-        let ends_key = |byte: &u8| *byte <= b' ' || *byte == b':';
-        let (key, rest) = line.split_at(line.iter().position(ends_key).unwrap_or(line.len()));
-        if lengths >> (key.len() % 64) & 1 == 0 {
-            return Ok(false);
-        }
-        let is_key =
-            |wanted: &[u8]| wanted.len() == key.len() && wanted.first() == key.first() && wanted == key;
-        let at = self.keys.iter().position(|wanted| is_key(wanted.as_bytes()));
-        let Some(slot) = at.and_then(|at| self.found.get_mut(at)) else { return Ok(false) };
+        let Some((at, rest)) = self.find(line) else { return Ok(false) };
+        let Some(slot) = self.found.get_mut(at) else { return Ok(false) };
         let unreadable =
             || Error::unreadable(format_args!("cannot read {}", quoted(text_of(line).trim_end())));
         *slot = Some(last_number(rest).ok_or_else(unreadable)?);

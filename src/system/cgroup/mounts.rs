@@ -64,6 +64,9 @@ impl Member {
                 return Ok(false);
             };
             let version = if id == b"0" && list.is_empty() { Version::V2 } else { Version::V1 };
+            if !is_ours(version, list) {
+                return Ok(false);
+            }
             let is_better = match version {
                 Version::V1 => controller.is_in(list) && self.version != Some(Version::V1),
                 Version::V2 => self.version.is_none(),
@@ -76,7 +79,7 @@ impl Member {
                 };
                 self.path.try_extend_from_slice(path.strip_suffix(b"/").unwrap_or(path)).map_err(too_long)?;
             }
-            Ok(is_ours(version, list))
+            Ok(true)
         })?;
         Ok(())
     }
@@ -114,7 +117,8 @@ pub(super) fn each_mount(files: &Files, visit: &mut dyn FnMut(&Mount)) -> Result
 
 /// The other hierarchies are none of a capture's business.
 fn is_ours(version: Version, controllers: &[u8]) -> bool {
-    version == Version::V2 || Controller::Memory.is_in(controllers) || Controller::Hugetlb.is_in(controllers)
+    let mut names = controllers.split(|byte| *byte == b',');
+    version == Version::V2 || names.any(|name| matches!(name, b"memory" | b"hugetlb"))
 }
 
 fn without_ending(line: &[u8]) -> &[u8] {
