@@ -16,6 +16,8 @@ pub(crate) struct Held {
     entries: Vec<Entry>,
     /// One read asks for the same files as the last, in the same order.
     next: usize,
+    /// The process has run out of descriptors during this read.
+    is_starved: bool,
     process: u32,
     thread: i64,
     /// When each controller's groups were found.
@@ -38,7 +40,7 @@ impl Held {
             let has_forked = std::mem::replace(&mut self.process, process) != process;
             self.entries.retain(|entry| !has_forked && !entry.path.starts_with(b"/proc/thread-self/"));
         }
-        self.next = 0;
+        (self.next, self.is_starved) = (0, false);
     }
 
     /// Closes what the read had no use for.
@@ -79,6 +81,12 @@ impl Held {
                 self.add(path, Some(file));
                 result
             }
+            // The program needs them more, and the read can do with one.
+            Err(cause) if is_out_of_descriptors(&cause) && !self.entries.is_empty() => {
+                self.entries.clear();
+                self.is_starved = true;
+                self.with_file(path, work)
+            }
             Err(cause) => {
                 if cause.kind() == io::ErrorKind::NotFound {
                     self.add(path, None);
@@ -100,7 +108,8 @@ impl Held {
     /// With no memory to keep it, the file is closed, and the read still answers.
     fn add(&mut self, full: &FullPath, file: Option<File>) {
         let mut path = Vec::new();
-        if self.entries.len() < MOST_HELD
+        if !self.is_starved
+            && self.entries.len() < MOST_HELD
             && self.entries.try_reserve(1).is_ok()
             && path.try_reserve_exact(full.as_bytes().len()).is_ok()
         {
@@ -112,6 +121,11 @@ impl Held {
     fn drop_groups(&mut self) {
         self.entries.retain(|entry| entry.path.starts_with(b"/proc/"));
     }
+}
+
+fn is_out_of_descriptors(cause: &io::Error) -> bool {
+    // Linux's ENFILE and EMFILE. Other systems hold no files.
+    matches!(cause.raw_os_error(), Some(23 | 24))
 }
 
 fn thread_id() -> i64 {
