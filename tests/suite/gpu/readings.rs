@@ -273,3 +273,15 @@ fn a_card_that_is_closed_to_the_process_takes_no_ordinal() {
     let rig = Rig::new("id=a1 closed=1; id=b2 nvml=900; id=c3 nvml=100");
     assert_eq!(rig.run("count ordinal:1").assert_free(100, &[NoContext]).number("count"), 2);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_search_that_failed_is_not_repeated_at_once() {
+    let rig = Rig::new(DESKTOP);
+    rig.stage.0.write("libnvidia-ml.so.1", "");
+    // A slow machine may let the failure expire now and then.
+    let calls = ["current"; 20].join(" ");
+    let answer = rig.run(&format!("current mark {calls}"));
+    answer.assert_fails("MB_ERR_UNREADABLE", "will not load");
+    assert!(answer.calls("dlopen") < 10, "{answer:?}");
+}
