@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use membudget::{KvQuery, kv_budget, read_model};
 use support::gguf::{Gguf, array, string};
 use support::machine::Machine;
-use support::{Folder, build, full};
+use support::{Folder, full};
 
 fn median<T>(work: impl Fn() -> T) -> Duration {
     let mut times = [(); 21].map(|()| {
@@ -82,7 +82,7 @@ fn main() {
     row("layer runs", 60, |count| {
         let runs: Vec<_> = (0..count as u32).map(|at| full(1, 4 + at % 2 * 4, 128)).collect();
         median(|| {
-            kv_budget(&build!(KvQuery { runs: &runs, free_bytes: 1 << 36, sequence_tokens: 8192 })).unwrap()
+            kv_budget(&KvQuery::default().runs(&runs).free_bytes(1 << 36).sequence_tokens(8192)).unwrap()
         })
     });
 }

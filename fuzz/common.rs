@@ -54,7 +54,7 @@ pub fn check_model(path: &str) {
     assert_eq!(layer_bytes.fold(0, u64::saturating_add), model.inventory.layer_bytes);
     assert_eq!(model.layer_weights.len(), model.weights_bytes.map_or(0, |_| model.layers as usize));
     for layout in Layout::ALL {
-        let mut query = model.kv_query();
+        let mut query = membudget::KvQuery::default().model(&model);
         query.layout = *layout;
         (query.free_bytes, query.sequence_tokens) = (1 << 36, 4096);
         answer(membudget::kv_budget(&query));

@@ -112,7 +112,7 @@
 #define MB_WARN_MPS_LIMIT_UNKNOWN 16384
 
 // Windows' budget for this process on the GPU could not be read.
-#define MB_WARN_BUDGET_UNKNOWN 32768
+#define MB_WARN_WDDM_BUDGET_UNKNOWN 32768
 
 // The fraction of the total is more than is free, so what is free was used.
 #define MB_WARN_FRACTION_CAPPED 65536
@@ -214,25 +214,25 @@
 #define MB_FILL_LOCK 1
 
 // `stopped_by`: the whole range is filled.
-#define MB_STOP_COMPLETE 1
+#define MB_FILL_STOP_COMPLETE 1
 
 // `stopped_by`: a fresh reading shows no more room under some limit.
-#define MB_STOP_LIMIT 2
+#define MB_FILL_STOP_LIMIT 2
 
 // `stopped_by`: the kernel gave back no more memory, though no reading shows why.
-#define MB_STOP_NO_PROGRESS 3
+#define MB_FILL_STOP_NO_PROGRESS 3
 
 // `stopped_by`: filled pages began to leave for swap or for their file.
-#define MB_STOP_PAGED_OUT 4
+#define MB_FILL_STOP_PAGED_OUT 4
 
 // `stopped_by`: no more could be locked, as a rule because of RLIMIT_MEMLOCK.
-#define MB_STOP_LOCK_LIMIT 5
+#define MB_FILL_STOP_LOCK_LIMIT 5
 
 // `stopped_by`: the range's tmpfs, file or pool of huge pages has no more to give.
-#define MB_STOP_BACKING 6
+#define MB_FILL_STOP_BACKING 6
 
 // `stopped_by`: the progress callback asked to stop.
-#define MB_STOP_CALLBACK 7
+#define MB_FILL_STOP_CALLBACK 7
 
 // `select_by`: the calling thread's current CUDA device; without one, the only visible device.
 #define MB_SELECT_CURRENT 0
@@ -279,7 +279,7 @@
 #define MB_GPU_LIMIT_MPS 3
 
 // `mb_gpu_info.limited_by`: Windows' budget for this process.
-#define MB_GPU_LIMIT_BUDGET 4
+#define MB_GPU_LIMIT_WDDM_BUDGET 4
 
 // `mb_gpu_info.limited_by`: Windows' remaining commit, which GPU memory also takes.
 #define MB_GPU_LIMIT_COMMIT 5
@@ -303,7 +303,7 @@
 #define MB_GPU_KNOWN_PINNABLE_BYTES 8
 
 // `mb_gpu_device.known`: that field holds a figure.
-#define MB_DEVICE_KNOWN_ORDINAL 1
+#define MB_GPU_DEVICE_KNOWN_ORDINAL 1
 
 // `kind`: K and V for every token.
 #define MB_LAYER_FULL 0
@@ -432,7 +432,7 @@
 #define MB_KV_KNOWN_MAX_PROMPT_CACHE_BYTES 16384
 
 // `mb_kv_plan.known`: that field holds a figure.
-#define MB_KV_KNOWN_CHECKPOINTS 32768
+#define MB_KV_KNOWN_CONTEXT_CHECKPOINTS 32768
 
 // `resident`: `free_bytes` already lacks the weights. Mapped, unlocked weights are never resident
 // against a host or unified reading, which counts them as cache.
@@ -490,6 +490,10 @@
 // `free_bytes` too.
 #define MB_KV_UNIFIED_MEMORY 64
 
+// `mb_kv_query.flags`, with `MB_KV_ON_CPU`: the limit counts memory that is reserved and never written, as
+// Windows, strict overcommit and RLIMIT_AS do. llama-server's whole compute buffer is then counted.
+#define MB_KV_COMMIT_LIMITED 128
+
 // `engine`: llama.cpp's server. 0 means no engine, and a bare `layout`.
 #define MB_ENGINE_LLAMA_SERVER 1
 
@@ -533,7 +537,7 @@
 #define MB_GIVEN_PROMPT_CACHE 256
 
 // `given`: `checkpoints` is meant, even when 0.
-#define MB_GIVEN_CHECKPOINTS 512
+#define MB_GIVEN_CONTEXT_CHECKPOINTS 512
 
 // `mb_model_query.flags`: a file may stop anywhere after its header, as a ranged download does. A shard
 // that is missing then leaves the weights unknown.
@@ -551,6 +555,9 @@
 
 // `mb_inventory.flags`: the model takes images or audio too.
 #define MB_INVENTORY_MULTIMODAL 1
+
+// `mb_inventory.flags`: llama.cpp has no flash attention for this model, and turns it off.
+#define MB_INVENTORY_NO_FLASH_ATTENTION 2
 
 // `mb_inventory.known`: the checkpoint declares that type.
 #define MB_INVENTORY_KNOWN_KV_TYPE 1
@@ -654,7 +661,7 @@ typedef struct mb_fill_query {
 typedef struct mb_fill_info {
     // sizeof(mb_fill_info), set by the caller.
     uint32_t struct_size;
-    // The `MB_STOP_*` that ended the fill.
+    // The `MB_FILL_STOP_*` that ended the fill.
     uint32_t stopped_by;
     // `MB_WARN_*` bits.
     uint64_t warnings;
@@ -718,7 +725,7 @@ typedef struct mb_gpu_info {
 
 // One GPU of `mb_gpu_list`. It has no `struct_size`: the call takes a stride.
 typedef struct mb_gpu_device {
-    // `MB_DEVICE_KNOWN_*` bits.
+    // `MB_GPU_DEVICE_KNOWN_*` bits.
     uint64_t known;
     // Optional: what a query's `ordinal` takes. A hidden card or a second maker's has none, nor has one
     // whose place only its runtime knows.
@@ -864,7 +871,7 @@ typedef struct mb_kv_query {
     uint64_t free_bytes;
     // The device's total. Needed for `MB_FRACTION_OF_TOTAL`.
     uint64_t total_bytes;
-    // All the weights on this rank, a draft's too. 0 means this rank's share of `model` and `draft_model`.
+    // All the weights on this rank, a draft's too. 0 means this rank's share of the two inventories.
     uint64_t weights_bytes;
     // The activation peak, without graphs.
     uint64_t activations_bytes;
@@ -922,7 +929,7 @@ typedef struct mb_kv_query {
     // NULL, or the GPU's name or a part of it, such as "H100", for the defaults that depend on the card.
     const char *gpu_name;
     // NULL, or the model's tensors and widths.
-    const struct mb_inventory *model;
+    const struct mb_inventory *inventory;
     // NULL, or each layer's tensors. Without them, a pipeline stage is charged for every layer's.
     const struct mb_layer_weights *layer_weights;
     // How many layers `layer_weights` has.
@@ -940,13 +947,13 @@ typedef struct mb_kv_query {
     // How many of the tensor-parallel ranks share each sequence's tokens. 0 means 1.
     uint32_t context_parallel;
     // NULL, or the second model's tensors and widths.
-    const struct mb_inventory *draft_model;
+    const struct mb_inventory *draft_inventory;
     // llama-server on a GPU: the host's headroom. 0 means unknown.
     uint64_t host_free_bytes;
     // llama-server: the prompt cache (`--cache-ram`). 0 means 8 GiB, or as much as is safe.
     uint64_t prompt_cache_bytes;
     // llama-server: the context checkpoints of each slot. 0 means 32, or as many as are safe.
-    uint32_t checkpoints;
+    uint32_t context_checkpoints;
     // Must be 0.
     uint32_t padding_2;
 } mb_kv_query;
@@ -1020,7 +1027,7 @@ typedef struct mb_kv_plan {
     // llama-server, with the host's free memory: the largest safe `--cache-ram`.
     uint64_t max_prompt_cache_bytes;
     // llama-server: the context checkpoints of each slot.
-    uint64_t checkpoints;
+    uint64_t context_checkpoints;
     // The `MB_TYPE_*` of keys: the one asked, or else the engine's.
     uint32_t k_type;
     // The `MB_TYPE_*` of values.
@@ -1162,7 +1169,7 @@ extern "C" {
 // The `MB_ABI_VERSION` of the library that is loaded.
 uint32_t mb_abi_version(void);
 
-// The release of the library that is loaded, such as "1.0.0". The string is static.
+// The release of the library that is loaded, such as "1.1.0". The string is static.
 const char *mb_version(void);
 
 // A status's name, such as "MB_ERR_NO_DEVICE". The string is static, and never NULL.

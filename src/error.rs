@@ -123,6 +123,14 @@ impl Error {
     }
 }
 
+/// Refuses the first of these faults that is found.
+pub(crate) fn first_fault<const N: usize>(faults: [(bool, &'static str); N]) -> Result<()> {
+    match faults.iter().find(|(is_found, _)| *is_found) {
+        Some((_, message)) => Err(Error::invalid(message)),
+        None => Ok(()),
+    }
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(run) = self.run {

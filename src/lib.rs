@@ -6,20 +6,22 @@
 //! - [`kv_budget`]: what is left for the KV cache, and what fits in it, alone or in an [`Engine`].
 //! - [`read_model`]: a model's layers and weights, from its files' headers.
 //!
-//! Queries and answers may gain fields, so start each query from its `Default`:
+//! Queries and answers may gain fields, so start each query from its `Default`, and chain its setters:
 //!
 //! ```
 //! use membudget::{KvQuery, LayerRun, kv_budget};
 //!
-//! let mut llama = LayerRun::default();
-//! (llama.layers, llama.kv_heads, llama.k_head_size, llama.v_head_size) = (32, 8, 128, 128);
-//! let runs = [llama];
-//!
-//! let mut query = KvQuery::default();
-//! query.free_bytes = 24 << 30;
-//! query.weights_bytes = 16 << 30;
-//! query.runs = &runs;
+//! let llama = [LayerRun::default().layers(32).kv_heads(8).k_head_size(128).v_head_size(128)];
+//! let query = KvQuery::default().free_bytes(24 << 30).weights_bytes(16 << 30).runs(&llama);
 //! assert_eq!(kv_budget(&query)?.max_sequence_tokens, Some(65_536));
+//! # Ok::<(), membudget::Error>(())
+//! ```
+//!
+//! Each enum prints as the name that JSON and Python use, and is parsed from it:
+//!
+//! ```
+//! let kv_type: membudget::ElementType = "torch.bfloat16".parse()?;
+//! assert_eq!(kv_type.to_string(), "bf16");
 //! # Ok::<(), membudget::Error>(())
 //! ```
 
@@ -51,6 +53,7 @@ mod kv;
 mod memory;
 mod model;
 mod named;
+mod setters;
 mod system;
 mod text;
 mod warning;
@@ -64,7 +67,7 @@ pub use host::{
 };
 pub use kv::{
     Cost, Draft, ElementType, Engine, EngineFlags, FractionOf, Inventory, KvPlan, KvQuery, LayerKind,
-    LayerRun, LayerWeights, Layout, Setting, kv_budget,
+    LayerRun, LayerWeights, Layout, kv_budget,
 };
 pub use model::{ModelInfo, ModelOptions, read_config, read_model, read_model_with};
 pub use warning::{Warning, Warnings};

@@ -33,7 +33,7 @@ named_enum! {
         /// An MPS daemon may limit this process's GPU memory, and only a context shows by how much.
         MpsLimitUnknown = 0x4000, "mps_limit_unknown";
         /// Windows' budget for this process on the GPU could not be read.
-        BudgetUnknown = 0x8000, "budget_unknown";
+        WddmBudgetUnknown = 0x8000, "wddm_budget_unknown";
         /// The fraction of the total is more than is free, so what is free was used.
         FractionCapped = 0x10000, "fraction_capped";
         /// The activation peak is not counted.
@@ -131,7 +131,7 @@ impl Warning {
             }
             Self::ActivationsEstimated => {
                 "The compute buffer is an estimate that errs high: for the exact figure, give the one \
-                 that the engine logs."
+                 that the engine logs. On a CPU only its written part counts, unless commit is limited."
             }
             Self::MtpUncounted => {
                 "This model's prediction (MTP) layers are not fully counted: if the engine drafts with \
@@ -170,7 +170,7 @@ impl Warning {
                 "An MPS daemon may set a limit that shows only once this process has a CUDA context: read \
                  again then, or give the limit that you know."
             }
-            Self::BudgetUnknown => {
+            Self::WddmBudgetUnknown => {
                 "Windows did not give this process's budget on the GPU, and pages out what exceeds it: \
                  leave about a tenth of the card free."
             }

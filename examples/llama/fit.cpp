@@ -45,12 +45,12 @@ static uint32_t longest_context(const char *path, const llama_model *loaded) {
     // The engine counts the weights, the compute buffer and the process. The weights are already mapped,
     // but the headroom counts them as cache, so they are not resident.
     query.engine = MB_ENGINE_LLAMA_SERVER;
-    query.model = &inventory;
+    query.inventory = &inventory;
     query.flags = MB_KV_ON_CPU;
     if (llama_context_default_params().swa_full) query.flags |= MB_KV_FULL_WINDOW;
     // Unlike the server, this program has one sequence and keeps no copies of past prompts.
     query.sequences = 1;
-    query.given = MB_GIVEN_PROMPT_CACHE | MB_GIVEN_CHECKPOINTS;
+    query.given = MB_GIVEN_PROMPT_CACHE | MB_GIVEN_CONTEXT_CHECKPOINTS;
     query.batch_tokens = BATCH_TOKENS;
     query.runs = runs.data();
     query.run_count = runs.size();

@@ -44,7 +44,7 @@ pub const MB_GPU_LIMIT_DMEM: u32 = 2;
 /// `mb_gpu_info.limited_by`: CUDA_MPS_PINNED_DEVICE_MEM_LIMIT.
 pub const MB_GPU_LIMIT_MPS: u32 = 3;
 /// `mb_gpu_info.limited_by`: Windows' budget for this process.
-pub const MB_GPU_LIMIT_BUDGET: u32 = 4;
+pub const MB_GPU_LIMIT_WDDM_BUDGET: u32 = 4;
 /// `mb_gpu_info.limited_by`: Windows' remaining commit, which GPU memory also takes.
 pub const MB_GPU_LIMIT_COMMIT: u32 = 5;
 /// `mb_gpu_info.limited_by`: the host's memory, for an integrated GPU.
@@ -62,7 +62,7 @@ pub const MB_GPU_KNOWN_OPTIMISTIC_BYTES: u64 = 0x4;
 pub const MB_GPU_KNOWN_PINNABLE_BYTES: u64 = 0x8;
 
 /// `mb_gpu_device.known`: that field holds a figure.
-pub const MB_DEVICE_KNOWN_ORDINAL: u64 = 0x1;
+pub const MB_GPU_DEVICE_KNOWN_ORDINAL: u64 = 0x1;
 
 /// What to ask of `mb_gpu_free`, `mb_gpu_count` and `mb_gpu_list`.
 #[repr(C)]
@@ -128,7 +128,7 @@ growable!(mb_gpu_info, 272);
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct mb_gpu_device {
-    /// `MB_DEVICE_KNOWN_*` bits.
+    /// `MB_GPU_DEVICE_KNOWN_*` bits.
     pub known: u64,
     /// Optional: what a query's `ordinal` takes. A hidden card or a second maker's has none, nor has one
     /// whose place only its runtime knows.
@@ -307,7 +307,7 @@ impl From<GpuInfo> for mb_gpu_info {
 impl From<GpuDevice> for mb_gpu_device {
     fn from(device: GpuDevice) -> Self {
         Self {
-            known: if device.ordinal.is_some() { MB_DEVICE_KNOWN_ORDINAL } else { 0 },
+            known: if device.ordinal.is_some() { MB_GPU_DEVICE_KNOWN_ORDINAL } else { 0 },
             ordinal: device.ordinal.unwrap_or(0),
             vendor_id: device.vendor_id,
             id: strings::array(device.id),

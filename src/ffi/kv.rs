@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::kv::{ElementType, List, Lists, budget};
 use crate::named::Coded;
 use plan::mb_kv_plan;
-use query::{Sets, convert, mb_kv_query};
+use query::{Costs, convert, mb_kv_query};
 
 /// Divides a memory reading among a model's costs, and says what fits in the rest. It is pure
 /// arithmetic, with no heap. "Does not fit" is `MB_OK` with a shortfall.
@@ -55,7 +55,7 @@ pub unsafe extern "C" fn mb_kv_budget(
                 draft_runs: List::Converted(draft_runs.count, &draft_run),
                 layer_weights: List::Converted(layer_weights.count, &weights),
             };
-            out.write(&budget(&convert(&query, &mut Sets::default())?, lists)?.into());
+            out.write(&budget(&convert(&query, &mut Costs::default())?, lists)?.into());
             Ok(())
         })
     }

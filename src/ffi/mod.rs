@@ -18,7 +18,7 @@ use crate::error::{Error, Result, Value};
 use crate::named::Coded;
 
 fn decode<T: Coded>(code: u32, unknown: &'static str) -> Result<T> {
-    T::VALUES.iter().copied().find(|value| value.code() == code).ok_or(Error::invalid(unknown))
+    T::VALUES.iter().copied().find(|value| value.code() == code).ok_or_else(|| Error::invalid(unknown))
 }
 
 fn check_bits(field: &'static str, bits: u32, known: u32) -> Result<()> {

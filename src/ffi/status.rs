@@ -52,7 +52,7 @@ pub const MB_WARN_AMD_APU: u64 = 0x2000;
 /// An MPS daemon may limit this process's GPU memory, and only a context shows by how much.
 pub const MB_WARN_MPS_LIMIT_UNKNOWN: u64 = 0x4000;
 /// Windows' budget for this process on the GPU could not be read.
-pub const MB_WARN_BUDGET_UNKNOWN: u64 = 0x8000;
+pub const MB_WARN_WDDM_BUDGET_UNKNOWN: u64 = 0x8000;
 /// The fraction of the total is more than is free, so what is free was used.
 pub const MB_WARN_FRACTION_CAPPED: u64 = 0x10000;
 /// The activation peak is not counted.
@@ -98,7 +98,7 @@ pub extern "C" fn mb_abi_version() -> u32 {
     MB_ABI_VERSION
 }
 
-/// The release of the library that is loaded, such as "1.0.0". The string is static.
+/// The release of the library that is loaded, such as "1.1.0". The string is static.
 #[unsafe(no_mangle)]
 pub extern "C" fn mb_version() -> *const c_char {
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()

@@ -17,10 +17,13 @@ mod survey;
 mod windows;
 mod wsl;
 
+use std::fmt;
 use std::path::PathBuf;
+use std::str::FromStr;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::named::named_enum;
+use crate::setters::{path_setter, setters};
 use crate::system::files::Files;
 use crate::warning::Warnings;
 use back_end::Call;
@@ -42,6 +45,29 @@ pub enum Device {
     Id(String),
 }
 
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Current => f.pad("current"),
+            Self::Ordinal(ordinal) => ordinal.fmt(f),
+            Self::Id(id) => f.pad(id),
+        }
+    }
+}
+
+/// Takes `current`, a number or an id. An id that names no device is refused by the call.
+impl FromStr for Device {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Ok(match text.parse() {
+            Ok(ordinal) => Self::Ordinal(ordinal),
+            Err(_) if text == "current" => Self::Current,
+            Err(_) => Self::Id(text.into()),
+        })
+    }
+}
+
 /// What to ask of [`gpu_free`], [`gpu_count`] and [`gpu_list`].
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
@@ -55,6 +81,15 @@ pub struct GpuQuery {
     pub read_both: bool,
     /// A folder holding `proc/`, `sys/` and `dev/` to read instead of `/`. The drivers stay the live ones.
     pub root: Option<PathBuf>,
+}
+
+impl GpuQuery {
+    path_setter!(root);
+    setters! {
+        device: Device,
+        init_cuda: bool,
+        read_both: bool,
+    }
 }
 
 named_enum! {
@@ -85,7 +120,7 @@ named_enum! {
         /// `CUDA_MPS_PINNED_DEVICE_MEM_LIMIT`.
         Mps = 3, "mps";
         /// Windows' budget for this process.
-        Budget = 4, "budget";
+        WddmBudget = 4, "wddm_budget";
         /// Windows' remaining commit, which GPU memory also takes.
         Commit = 5, "commit";
         /// The host's memory, for an integrated GPU.
@@ -152,6 +187,14 @@ pub struct GpuDevice {
 ///
 /// Where no CUDA context settles the matter, it reads the environment variables that CUDA or HIP will.
 /// Do not change the environment in another thread meanwhile.
+///
+/// ```no_run
+/// use membudget::{Device, GpuQuery, gpu_free};
+///
+/// let gpu = gpu_free(&GpuQuery::default().device(Device::Ordinal(0)))?;
+/// println!("{} bytes are free, limited by {}", gpu.free_bytes, gpu.limited_by);
+/// # Ok::<(), membudget::Error>(())
+/// ```
 pub fn gpu_free(query: &GpuQuery) -> Result<GpuInfo> {
     let wanted = Wanted::new(&query.device)?;
     with_survey(query, |survey| {
@@ -175,9 +218,8 @@ pub fn gpu_count(query: &GpuQuery) -> Result<u32> {
 /// Lists every GPU of every maker: first those that have an ordinal, in its order. It reads no memory.
 ///
 /// ```no_run
-/// let mut query = membudget::GpuQuery::default();
 /// for device in membudget::gpu_list(&Default::default())? {
-///     query.device = membudget::Device::Id(device.id);
+///     let query = membudget::GpuQuery::default().device(membudget::Device::Id(device.id));
 ///     println!("{} bytes are free", membudget::gpu_free(&query)?.free_bytes);
 /// }
 /// # Ok::<(), membudget::Error>(())

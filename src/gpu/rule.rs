@@ -40,7 +40,7 @@ pub(super) fn decide(evidence: Evidence) -> Result<GpuInfo> {
     let kind = if source == GpuSource::Host { GpuLimit::Host } else { GpuLimit::Driver };
     let own = Bound { kind, room_bytes: memory.free_bytes, limit_bytes: None };
     let wddm = readings.iter().find_map(|reading| reading.wddm);
-    let budget = wddm.map(|wddm| Bound { kind: GpuLimit::Budget, room_bytes: wddm.budget_bytes, ..own });
+    let budget = wddm.map(|wddm| Bound { kind: GpuLimit::WddmBudget, room_bytes: wddm.budget_bytes, ..own });
     let enforced = limits.bounds.iter().copied().chain(budget).fold(own, tighter);
     let cgroup = host.as_ref().and_then(|host| cgroup_bound(host, carve_out_bytes));
     let tightest = cgroup.into_iter().fold(enforced, tighter);

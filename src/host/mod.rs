@@ -14,6 +14,7 @@ use std::path::PathBuf;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::named::named_enum;
+use crate::setters::{path_setter, setters};
 use crate::system::files::Files;
 use crate::warning::Warnings;
 #[cfg(feature = "ffi")]
@@ -34,6 +35,15 @@ pub struct HostQuery {
     pub reserve_bytes: u64,
     /// A limit that the kernel hides, on exactly the outermost visible cgroup. 0 means none.
     pub limit_bytes: u64,
+}
+
+impl HostQuery {
+    path_setter!(root);
+    setters! {
+        ranks: u32,
+        reserve_bytes: u64,
+        limit_bytes: u64,
+    }
 }
 
 named_enum! {
@@ -130,8 +140,9 @@ pub struct HostInfo {
 ///
 /// ```
 /// # #[cfg(any(target_os = "linux", windows))] {
-/// let host = membudget::host_headroom(&Default::default())?;
-/// assert!(host.headroom_bytes <= host.total_bytes);
+/// let query = membudget::HostQuery::default().ranks(4).reserve_bytes(1 << 30);
+/// let host = membudget::host_headroom(&query)?;
+/// assert!(4 * host.share_bytes <= host.total_bytes);
 /// # }
 /// # Ok::<(), membudget::Error>(())
 /// ```

@@ -7,7 +7,6 @@ use super::{KvQuery, LayerKind, LayerRun};
 use crate::error::{Error, Result};
 use crate::warning::{Warning, Warnings};
 
-const MOST_RUNS: usize = 4096;
 pub(super) const MOST_SHAPES: usize = 64;
 
 /// How many of a sequence's tokens a layer keeps.
@@ -61,11 +60,7 @@ impl Shapes {
         storage: &impl Storage,
         runs: impl ExactSizeIterator<Item = Result<LayerRun>> + Clone,
     ) -> Result<Self> {
-        let mut layers = 0;
-        each_run(runs.clone(), |run| {
-            layers += u64::from(run.layers);
-            Ok(())
-        })?;
+        let layers: u64 = runs.clone().flatten().map(|run| u64::from(run.layers)).sum();
         let end = if query.layer_end == 0 { layers } else { query.layer_end.into() };
         let stage = u64::from(query.layer_begin)..end;
         if stage.start >= layers || stage.end > layers {
@@ -108,8 +103,10 @@ impl Shapes {
         let is_alike =
             |shape: &Shape| (shape.reach, shape.role, shape.bytes) == (more.reach, more.role, more.bytes);
         let at = self.of_model().position(is_alike).unwrap_or(self.count);
-        let shape =
-            self.all.get_mut(at).ok_or(Error::invalid("more than the limit of 64 different layer shapes"))?;
+        let shape = self
+            .all
+            .get_mut(at)
+            .ok_or_else(|| Error::invalid("more than the limit of 64 different layer shapes"))?;
         let stage_layers = shape.stage_layers + more.stage_layers;
         *shape = Shape { stage_layers, model_layers: shape.model_layers + more.model_layers, ..more };
         self.count = self.count.max(at + 1);
@@ -148,20 +145,15 @@ impl Shapes {
     }
 }
 
-/// Checks each run and visits it. An error names the run.
+/// Visits each run. An error names the run.
 pub(super) fn each_run(
-    runs: impl ExactSizeIterator<Item = Result<LayerRun>>,
+    runs: impl Iterator<Item = Result<LayerRun>>,
     mut visit: impl FnMut(&LayerRun) -> Result<()>,
 ) -> Result<()> {
-    if runs.len() > MOST_RUNS {
-        return Err(Error::invalid("more than the limit of 4096 layer runs"));
+    for (at, run) in runs.enumerate() {
+        run.and_then(|run| visit(&run)).map_err(|error| error.in_run(at))?;
     }
-    let mut check_and_visit = |run: Result<LayerRun>| {
-        let run = run?;
-        run.check()?;
-        visit(&run)
-    };
-    runs.enumerate().try_for_each(|(at, run)| check_and_visit(run).map_err(|error| error.in_run(at)))
+    Ok(())
 }
 
 pub(super) struct Pool {

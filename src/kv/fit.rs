@@ -56,7 +56,7 @@ pub(super) fn plan(query: &KvQuery, server: &impl Server, length: Length) -> Res
 
 /// Engines count a context's tokens in a signed 32-bit number.
 fn longest_served(query: &KvQuery) -> u64 {
-    if query.model.context_tokens == 0 { i32::MAX as u64 } else { query.model.context_tokens }
+    if query.inventory.context_tokens == 0 { i32::MAX as u64 } else { query.inventory.context_tokens }
 }
 
 /// The largest number that fits, or 0. Searching keeps it true to the allocator's own rounding.
@@ -64,5 +64,12 @@ pub(super) fn largest(fits: impl Fn(u64) -> bool) -> u64 {
     if fits(u64::MAX) {
         return u64::MAX;
     }
-    (0..64).rev().fold(0, |best, bit| if fits(best | 1 << bit) { best | 1 << bit } else { best })
+    let mut best = 0;
+    for bit in (0..u64::BITS).rev() {
+        let candidate = best | 1 << bit;
+        if fits(candidate) {
+            best = candidate;
+        }
+    }
+    best
 }

@@ -1,9 +1,9 @@
 //! Layer runs: what a model's layers keep, whatever the engine.
 
 use super::ElementType;
-use super::query::first_fault;
-use crate::error::Result;
+use crate::error::{Result, first_fault};
 use crate::named::named_enum;
+use crate::setters::setters;
 
 named_enum! {
     /// What a layer keeps between tokens.
@@ -90,6 +90,37 @@ pub struct LayerRun {
     pub shares_indexer: bool,
     /// The sizes are a guess from an unlisted family's keys, so a plan gets the warning `unlisted_family`.
     pub unlisted_family: bool,
+}
+
+impl LayerRun {
+    setters! {
+        kind: LayerKind,
+        layers: u32,
+        kv_heads: u32,
+        k_head_size: u32,
+        v_head_size: u32,
+        window_tokens: u32,
+        latent_size: u32,
+        rope_size: u32,
+        indexer_size: u32,
+        state_heads: u32,
+        conv_kernel: u32,
+        conv_type: ElementType,
+        state_type: ElementType,
+        full_in_llama_cpp: bool,
+        extra_bytes_per_token: u64,
+        extra_bytes_per_sequence: u64,
+        state_width: u32,
+        state_size: u32,
+        state_groups: u32,
+        compress_tokens: u32,
+        image_tokens: u32,
+        caches: u32,
+        full_in_vllm: bool,
+        full_in_sglang: bool,
+        shares_indexer: bool,
+        unlisted_family: bool,
+    }
 }
 
 impl LayerRun {

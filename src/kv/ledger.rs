@@ -1,8 +1,8 @@
 //! The ledger: one slot for each cost, so that none can be counted twice.
 
-use super::query::{Cost, FractionOf, KvQuery, WHOLE_PPM, first_fault};
+use super::query::{Cost, FractionOf, KvQuery, WHOLE_PPM};
 use super::{KvPlan, narrow};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, first_fault};
 use crate::warning::{Warning, Warnings};
 
 /// Costs that an engine adds for its load. They are still to come, so they are never resident.
@@ -77,5 +77,5 @@ fn sum(parts: impl IntoIterator<Item = u64>) -> Result<u64> {
     parts
         .into_iter()
         .try_fold(0, u64::checked_add)
-        .ok_or(Error::invalid("the ledger's sum overflows 64 bits"))
+        .ok_or_else(|| Error::invalid("the ledger's sum overflows 64 bits"))
 }

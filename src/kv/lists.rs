@@ -6,6 +6,8 @@ use super::storage::Storage;
 use super::{KvQuery, LayerRun, LayerWeights, Rank};
 use crate::error::{Error, Result};
 
+const MOST_RUNS: usize = 4096;
+
 /// A slice, or an array that is converted as it is read, so that it needs no copy.
 #[derive(Clone, Copy)]
 pub(crate) enum List<'a, T> {
@@ -33,7 +35,7 @@ impl<T: Copy> List<'_, T> {
             Self::Slice(items) => items.get(at).copied().map(Ok),
             Self::Converted(count, convert) => (at < count).then(|| convert(at)),
         };
-        item.unwrap_or(Err(Error::invalid("an array is shorter than its count")))
+        item.unwrap_or_else(|| Err(Error::invalid("an array is shorter than its count")))
     }
 
     pub fn iter(self) -> impl ExactSizeIterator<Item = Result<T>> + Clone {
@@ -62,14 +64,17 @@ impl Lists<'_> {
         self.all_runs().flatten().any(|run| is_like(&run))
     }
 
-    /// Checks every run, and finds the query's layers among them.
+    /// All that follows relies on this: the runs can be read, are valid, and are not too many.
+    pub(super) fn check(self) -> Result<()> {
+        if self.all_runs().len() > MOST_RUNS {
+            return Err(Error::invalid_with("more than the limit of {} layer runs", [MOST_RUNS.into()]));
+        }
+        each_run(self.all_runs(), LayerRun::check)
+    }
+
+    /// Finds the query's layers among the model's.
     pub(super) fn stage(self, query: &KvQuery) -> Result<Stage> {
-        let mut model_layers = 0;
-        each_run(self.runs.iter(), |run| {
-            model_layers += u64::from(run.layers);
-            Ok(())
-        })?;
-        each_run(self.all_runs(), |_| Ok(()))?;
+        let model_layers: u64 = self.runs.iter().flatten().map(|run| u64::from(run.layers)).sum();
         let begin = u64::from(query.layer_begin);
         let end = if query.layer_end == 0 { model_layers } else { query.layer_end.into() };
         if begin >= model_layers || end > model_layers {
@@ -100,7 +105,7 @@ impl Lists<'_> {
             kv_heads: fewest_kv_heads(runs),
             predicts,
         };
-        let mut rank = whole(self.runs, query.model.all_layers());
+        let mut rank = whole(self.runs, query.inventory.all_layers());
         if !self.runs.is_empty() {
             let stage = self.stage(query)?;
             (rank.is_first_stage, rank.is_last_stage) = (stage.begin == 0, stage.is_last());
@@ -109,10 +114,10 @@ impl Lists<'_> {
                 rank.layers = self.stage_weights(&stage)?;
             }
         }
-        let mut bytes = query.model.rank_bytes(&rank);
+        let mut bytes = query.inventory.rank_bytes(&rank);
         if query.draft == Some(Draft::Model) && rank.is_last_stage {
-            let draft = whole(self.draft_runs, query.draft_model.all_layers());
-            bytes = bytes.saturating_add(query.draft_model.rank_bytes(&draft));
+            let draft = whole(self.draft_runs, query.draft_inventory.all_layers());
+            bytes = bytes.saturating_add(query.draft_inventory.rank_bytes(&draft));
         }
         Ok(bytes)
     }

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod cache;
+mod check;
 mod element;
 mod engine;
 mod fit;
@@ -26,11 +27,25 @@ use fit::{Length, Server};
 pub use layer::{LayerKind, LayerRun};
 pub(crate) use lists::{List, Lists};
 pub use plan::{EngineFlags, KvPlan};
-pub use query::{Cost, Draft, FractionOf, KvQuery, Layout, Setting};
+pub(crate) use query::Setting;
+pub use query::{Cost, Draft, FractionOf, KvQuery, Layout};
 pub(crate) use weights::Rank;
 pub use weights::{Inventory, LayerWeights};
 
-/// Divides a memory reading among a model's costs, and says what fits in the rest.
+/// Divides a memory reading among a model's costs, and says what fits in the rest. It is pure, and uses no heap.
+///
+/// "Does not fit" is an answer with a shortfall, and each cost that could not be counted is a warning.
+///
+/// ```
+/// use membudget::{KvQuery, LayerRun, Warning, kv_budget};
+///
+/// let llama = [LayerRun::default().layers(32).kv_heads(8).k_head_size(128).v_head_size(128)];
+/// let query = KvQuery::default().runs(&llama).free_bytes(24 << 30).weights_bytes(16 << 30);
+/// let plan = kv_budget(&query.sequence_tokens(8192).sequences(10))?;
+/// assert_eq!((plan.fits, plan.shortfall_bytes, plan.max_sequences), (false, 2 << 30, Some(8)));
+/// assert!(plan.warnings.contains(Warning::ActivationsUncounted));
+/// # Ok::<(), membudget::Error>(())
+/// ```
 pub fn kv_budget(query: &KvQuery) -> Result<KvPlan> {
     let lists = Lists {
         runs: List::Slice(query.runs),
@@ -44,7 +59,7 @@ pub fn kv_budget(query: &KvQuery) -> Result<KvPlan> {
 pub(crate) fn budget(query: &KvQuery, lists: Lists) -> Result<KvPlan> {
     query.check(lists)?;
     if !lists.runs.is_empty() {
-        // It checks each run and their number, which all that follows relies on.
+        lists.check()?;
         lists.stage(query)?;
     }
     let mut plan = match query.engine {
@@ -85,19 +100,20 @@ fn plan_cache(query: &KvQuery, shapes: &Shapes, server: &impl Server, length: Le
 
 /// Names each cost that the plan has not counted, and a length that the model was not trained for.
 fn omissions(query: &KvQuery, lists: Lists, plan: &KvPlan) -> Warnings {
-    let draft_is_unknown = query.draft == Some(Draft::Model) && query.draft_model.weights_bytes().is_none();
-    let weights_are_unknown = query.model.weights_bytes().is_none() || draft_is_unknown;
+    let draft_is_unknown =
+        query.draft == Some(Draft::Model) && query.draft_inventory.weights_bytes().is_none();
+    let weights_are_unknown = query.inventory.weights_bytes().is_none() || draft_is_unknown;
     // SGLang keeps its activations in what its fraction leaves, and judges for itself whether that is enough.
     let has_activations = plan.activations_bytes != 0 || query.engine == Some(Engine::Sglang);
     // An engine leaves the prediction layers alone until it is told to speculate.
     let may_predict =
-        query.model.prediction_layers != 0 && (query.engine.is_none() || query.speculative_tokens != 0);
+        query.inventory.prediction_layers != 0 && (query.engine.is_none() || query.speculative_tokens != 0);
     // Some checkpoints leave out the prediction layers' tensors, or keep them in a side file.
     let lacks_prediction_weights = query.draft == Some(Draft::Mtp)
-        && query.model.prediction_bytes == 0
+        && query.inventory.prediction_bytes == 0
         && !weights_are_unknown
         && !query.states(Setting::Weights, Cost::Weights);
-    let trained_tokens = query.model.context_tokens;
+    let trained_tokens = query.inventory.context_tokens;
     Warnings::default()
         .with(Warning::WeightsUnknown, weights_are_unknown && !query.states(Setting::Weights, Cost::Weights))
         .with(

@@ -71,7 +71,7 @@ pub struct KvPlan {
     /// llama-server: the largest safe `--cache-ram`. Needs the host's free memory.
     pub max_prompt_cache_bytes: Option<u64>,
     /// llama-server: the context checkpoints of each slot.
-    pub checkpoints: Option<u64>,
+    pub context_checkpoints: Option<u64>,
     /// The element type of keys: the one asked, or else the engine's.
     pub k_type: ElementType,
     /// The element type of values.

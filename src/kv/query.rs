@@ -1,8 +1,8 @@
 //! What a budget is asked about.
 
-use super::{ElementType, Engine, Inventory, LayerRun, LayerWeights, Lists};
-use crate::error::{Error, Result};
+use super::{ElementType, Engine, Inventory, LayerRun, LayerWeights};
 use crate::named::named_enum;
+use crate::setters::setters;
 
 named_enum! {
     /// A slot of the ledger.
@@ -58,34 +58,36 @@ named_enum! {
     }
 }
 
-named_enum! {
-    /// A field of the query whose 0 can be meant, and not left to a default.
-    Setting {
-        /// `weights_bytes`.
-        Weights = 0x1, "weights";
-        /// `activations_bytes`.
-        Activations = 0x2, "activations";
-        /// `runtime_bytes`.
-        Runtime = 0x4, "runtime";
-        /// `reserve_bytes`.
-        Reserve = 0x8, "reserve";
-        /// `fraction_of`.
-        FractionOf = 0x10, "fraction_of";
-        /// `k_type`.
-        KType = 0x20, "k_type";
-        /// `v_type`.
-        VType = 0x40, "v_type";
-        /// `speculative_tokens`.
-        SpeculativeTokens = 0x80, "speculative_tokens";
-        /// `prompt_cache_bytes`.
-        PromptCache = 0x100, "prompt_cache";
-        /// `checkpoints`.
-        Checkpoints = 0x200, "checkpoints";
-    }
+/// A field of the query whose 0 can be meant, and not left to a default. The values are C's `MB_GIVEN_*`.
+#[derive(Clone, Copy)]
+pub(crate) enum Setting {
+    Weights = 0x1,
+    Activations = 0x2,
+    Runtime = 0x4,
+    Reserve = 0x8,
+    FractionOf = 0x10,
+    KType = 0x20,
+    VType = 0x40,
+    SpeculativeTokens = 0x80,
+    PromptCache = 0x100,
+    ContextCheckpoints = 0x200,
 }
 
-/// What to ask of [`kv_budget`](super::kv_budget), for one rank. Zero means the default: the engine's if
-/// there is one, and otherwise never a margin. To mean a zero, list its field in `given`.
+/// What to ask of [`kv_budget`](super::kv_budget), for one rank.
+///
+/// A field that is 0 takes its default: the engine's if there is one, and otherwise never a margin. A cost, a
+/// reserve, a type or a draft's length that goes through its setter is meant even when 0, and so are
+/// `fraction_of`, `prompt_cache_bytes` and `context_checkpoints`.
+///
+/// ```
+/// use membudget::{Engine, KvQuery, kv_budget};
+///
+/// let model = membudget::read_config(r#"{"model_type": "gpt2", "n_layer": 12, "n_head": 12, "n_embd": 768}"#)?;
+/// let query = KvQuery::default().model(&model).engine(Engine::Vllm).free_bytes(24 << 30);
+/// assert_eq!(kv_budget(&query)?.reserve_bytes, 1 << 30);
+/// assert_eq!(kv_budget(&query.reserve_bytes(0))?.reserve_bytes, 0);
+/// # Ok::<(), membudget::Error>(())
+/// ```
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct KvQuery<'a> {
@@ -93,7 +95,7 @@ pub struct KvQuery<'a> {
     pub free_bytes: u64,
     /// The device's total. Needed for a fraction of the total.
     pub total_bytes: u64,
-    /// All the weights on this rank, a draft's too. 0 means this rank's share of `model` and `draft_model`.
+    /// All the weights on this rank, a draft's too. 0 means this rank's share of the two inventories.
     pub weights_bytes: u64,
     /// The activation peak, without graphs.
     pub activations_bytes: u64,
@@ -149,16 +151,19 @@ pub struct KvQuery<'a> {
     pub no_prefix_caching: bool,
     /// The server to plan for, with its own defaults and costs. It chooses the layout.
     pub engine: Option<Engine>,
-    /// The fields whose 0 is meant. Any other value counts as given by itself.
-    pub given: &'a [Setting],
+    /// A bit for each `Setting` whose 0 is meant. Any other value counts as given by itself.
+    pub(crate) given: u32,
     /// The GPU's name or a part of it, such as `H100`, for the defaults that depend on the card.
     pub gpu_name: &'a str,
     /// `free_bytes` is the host's memory, and the engine runs on the CPU.
     pub on_cpu: bool,
+    /// With `on_cpu`: the limit counts memory that is reserved and never written, as Windows, strict
+    /// overcommit and `RLIMIT_AS` do. llama-server's whole compute buffer is then counted.
+    pub commit_limited: bool,
     /// The GPU's memory is the host's, so what llama-server keeps on the host comes out of `free_bytes` too.
     pub unified_memory: bool,
     /// The model's tensors and widths.
-    pub model: Inventory,
+    pub inventory: Inventory,
     /// Each layer's tensors. Without them, a pipeline stage is charged for every layer's.
     pub layer_weights: &'a [LayerWeights],
     /// Tokens drafted in each step. Without `draft` they come from n-grams, which need no layer.
@@ -168,7 +173,7 @@ pub struct KvQuery<'a> {
     /// The draft's layers: the model's `prediction_runs`, or the second model's `runs`.
     pub draft_runs: &'a [LayerRun],
     /// The second model's tensors and widths.
-    pub draft_model: Inventory,
+    pub draft_inventory: Inventory,
     /// How many of the tensor-parallel ranks share each sequence's tokens. 0 means 1.
     pub context_parallel: u32,
     /// llama-server on a GPU: the host's headroom. 0 means unknown.
@@ -176,7 +181,65 @@ pub struct KvQuery<'a> {
     /// llama-server: the prompt cache (`--cache-ram`). 0 means 8 GiB, or as much as is safe.
     pub prompt_cache_bytes: u64,
     /// llama-server: the context checkpoints of each slot. 0 means 32, or as many as are safe.
-    pub checkpoints: u32,
+    pub context_checkpoints: u32,
+}
+
+impl<'a> KvQuery<'a> {
+    setters! {
+        free_bytes: u64,
+        total_bytes: u64,
+        weights_bytes: u64 => give(Setting::Weights),
+        activations_bytes: u64 => give(Setting::Activations),
+        runtime_bytes: u64 => give(Setting::Runtime),
+        graphs_estimate_bytes: u64,
+        graphs_measured_bytes: u64,
+        other_bytes: u64,
+        resident: &'a [Cost],
+        kv_held_bytes: u64,
+        reserve_bytes: u64 => give(Setting::Reserve),
+        fraction_ppm: u32,
+        fraction_of: FractionOf => give(Setting::FractionOf),
+        runs: &'a [LayerRun],
+        layout: Layout,
+        k_type: ElementType => give(Setting::KType),
+        v_type: ElementType => give(Setting::VType),
+        sequence_tokens: u64,
+        sequences: u64,
+        tensor_parallel: u32,
+        layer_begin: u32,
+        layer_end: u32,
+        block_tokens: u32,
+        batch_tokens: u32,
+        full_window: bool,
+        kv_unified: bool,
+        no_flash_attention: bool,
+        no_prefix_caching: bool,
+        engine: Engine,
+        gpu_name: &'a str,
+        on_cpu: bool,
+        commit_limited: bool,
+        unified_memory: bool,
+        inventory: Inventory,
+        layer_weights: &'a [LayerWeights],
+        speculative_tokens: u32 => give(Setting::SpeculativeTokens),
+        draft: Draft,
+        draft_runs: &'a [LayerRun],
+        draft_inventory: Inventory,
+        context_parallel: u32,
+        host_free_bytes: u64,
+        prompt_cache_bytes: u64 => give(Setting::PromptCache),
+        context_checkpoints: u32 => give(Setting::ContextCheckpoints),
+    }
+
+    /// Sets both `k_type` and `v_type`.
+    #[must_use]
+    pub fn kv_type(self, kv_type: ElementType) -> Self {
+        self.k_type(kv_type).v_type(kv_type)
+    }
+
+    fn give(&mut self, setting: Setting) {
+        self.given |= setting as u32;
+    }
 }
 
 pub(super) const WHOLE_PPM: u32 = 1_000_000;
@@ -194,9 +257,9 @@ impl KvQuery<'_> {
             Setting::VType => self.v_type != ElementType::default(),
             Setting::SpeculativeTokens => self.speculative_tokens != 0,
             Setting::PromptCache => self.prompt_cache_bytes != 0,
-            Setting::Checkpoints => self.checkpoints != 0,
+            Setting::ContextCheckpoints => self.context_checkpoints != 0,
         };
-        is_set || self.given.contains(&setting)
+        is_set || self.given & setting as u32 != 0
     }
 
     /// Whether the caller gave the cost, or said that the reading already lacks it.
@@ -213,70 +276,4 @@ impl KvQuery<'_> {
     pub(super) fn head_ranks(&self) -> u32 {
         (self.tensor_parallel / self.token_ranks()).max(1)
     }
-
-    /// What is wrong whatever the layout or engine.
-    pub(super) fn check(&self, lists: Lists) -> Result<()> {
-        if self.fraction_ppm > WHOLE_PPM {
-            return Err(Error::invalid_with(
-                "fraction_ppm is {}, above 1000000, the whole",
-                [self.fraction_ppm.into()],
-            ));
-        }
-        if self.total_bytes != 0 && self.free_bytes > self.total_bytes {
-            let sizes = [self.free_bytes.into(), self.total_bytes.into()];
-            return Err(Error::invalid_with("free_bytes is above total_bytes: {} of {}", sizes));
-        }
-        if self.layer_end != 0 && self.layer_begin >= self.layer_end {
-            let layers = [self.layer_begin.into(), self.layer_end.into()];
-            return Err(Error::invalid_with("layer_begin is not below layer_end: {}..{}", layers));
-        }
-        if self.tensor_parallel > 1 && !self.tensor_parallel.is_multiple_of(self.token_ranks()) {
-            let ranks = [self.tensor_parallel.into(), self.context_parallel.into()];
-            return Err(Error::invalid_with(
-                "{} tensor-parallel ranks do not divide by context_parallel {}",
-                ranks,
-            ));
-        }
-        let (has_runs, has_draft_runs) = (!lists.runs.is_empty(), !lists.draft_runs.is_empty());
-        first_fault([
-            (!has_runs && self.sequence_tokens != 0, "sequence_tokens needs a model's layer runs"),
-            (!has_runs && self.engine.is_some(), "an engine needs a model's layer runs"),
-            (!has_runs && self.draft.is_some(), "a draft needs a model's layer runs"),
-            (
-                self.draft == Some(Draft::Mtp) && !has_draft_runs,
-                "the mtp draft needs prediction layers, and there are none",
-            ),
-            (self.draft == Some(Draft::Model) && !has_draft_runs, "a draft model needs draft_runs"),
-            (self.draft.is_none() && has_draft_runs, "draft_runs is set, but draft is not"),
-        ])
-    }
-
-    /// The settings that a bare layout lacks.
-    pub(super) fn check_layout(&self) -> Result<()> {
-        let (llama_cpp, vllm) = (self.layout == Layout::LlamaCpp, self.layout == Layout::Vllm);
-        first_fault([
-            (self.kv_unified && !llama_cpp, "kv_unified applies only to the llama.cpp layout"),
-            (
-                self.no_flash_attention && !llama_cpp,
-                "no_flash_attention applies only to the llama.cpp layout",
-            ),
-            (self.no_prefix_caching && !vllm, "no_prefix_caching applies only to the vllm layout"),
-            (self.block_tokens != 0 && llama_cpp, "block_tokens does not apply to the llama.cpp layout"),
-            (
-                self.context_parallel > 1 && llama_cpp,
-                "context_parallel does not apply to the llama.cpp layout",
-            ),
-            (
-                self.no_flash_attention && self.v_type.has_blocks(),
-                "llama.cpp needs flash attention for a quantised v_type",
-            ),
-            (self.gives(Setting::PromptCache), "prompt_cache_bytes applies only to the llama-server engine"),
-            (self.gives(Setting::Checkpoints), "checkpoints applies only to the llama-server engine"),
-            (self.host_free_bytes != 0, "host_free_bytes applies only to the llama-server engine"),
-        ])
-    }
-}
-
-pub(super) fn first_fault<const N: usize>(faults: [(bool, &'static str); N]) -> Result<()> {
-    faults.into_iter().find(|(found, _)| *found).map_or(Ok(()), |(_, message)| Err(Error::invalid(message)))
 }

@@ -1,6 +1,7 @@
 //! A model's tensors by role, and the share of them that one rank holds.
 
 use super::ElementType;
+use crate::setters::setters;
 
 /// What a budget needs to know of a model beside its layer runs. A figure that the files do not show is 0.
 ///
@@ -53,8 +54,39 @@ pub struct Inventory {
     pub prediction_layers: u32,
     /// The model takes images or audio too.
     pub multimodal: bool,
+    /// llama.cpp has no flash attention for this model, and turns it off.
+    pub no_flash_attention: bool,
     /// The cache type that the checkpoint declares.
     pub kv_type: Option<ElementType>,
+}
+
+impl Inventory {
+    setters! {
+        embedding_bytes: u64,
+        output_bytes: u64,
+        tied_output_bytes: u64,
+        layer_bytes: u64,
+        expert_bytes: u64,
+        kv_projection_bytes: u64,
+        unsplit_bytes: u64,
+        prediction_bytes: u64,
+        projector_bytes: u64,
+        other_bytes: u64,
+        context_tokens: u64,
+        hidden_size: u32,
+        vocabulary_size: u32,
+        heads: u32,
+        head_size: u32,
+        ffn_size: u32,
+        experts: u32,
+        experts_used: u32,
+        expert_size: u32,
+        layer_embedding_size: u32,
+        prediction_layers: u32,
+        multimodal: bool,
+        no_flash_attention: bool,
+        kv_type: ElementType,
+    }
 }
 
 /// One layer's part of the [`Inventory`]'s figures of the same names.
@@ -69,6 +101,15 @@ pub struct LayerWeights {
     pub kv_projection_bytes: u64,
     /// Of those, what every tensor-parallel rank holds whole.
     pub unsplit_bytes: u64,
+}
+
+impl LayerWeights {
+    setters! {
+        layer_bytes: u64,
+        expert_bytes: u64,
+        kv_projection_bytes: u64,
+        unsplit_bytes: u64,
+    }
 }
 
 impl LayerWeights {

@@ -1,5 +1,6 @@
 //! What a file's keys say of a model, and the rules that hold for every format.
 
+use super::in_engines;
 use crate::error::{Error, Result};
 use crate::kv::{Inventory, LayerKind, LayerRun};
 use crate::memory;
@@ -23,12 +24,13 @@ pub(super) struct Model {
 }
 
 impl Model {
-    /// Checks each layer as a budget would, and marks those of an unlisted family.
+    /// Checks each layer as a budget would, and adds what the family alone decides.
     pub fn checked(mut self) -> Result<Self> {
         for (at, run) in self.layers.iter_mut().chain(&mut self.prediction_layers).enumerate() {
             (run.layers, run.unlisted_family) = (1, !self.listed);
             run.check().map_err(|error| Error::unreadable(format_args!("layer {at}: {error}")))?;
         }
+        self.inventory.no_flash_attention = in_engines::lacks_flash_attention(&self.family);
         Ok(self)
     }
 

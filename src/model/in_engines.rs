@@ -1,4 +1,4 @@
-//! The families whose layers an engine stores whole, where the model would let it keep less.
+//! The families for which an engine takes more memory than the model itself would need.
 
 use crate::kv::{LayerKind, LayerRun};
 
@@ -10,6 +10,8 @@ const SGLANG_POOLS: &[&str] =
 const SGLANG_WHOLE: &[&str] = &["gemma3", "exaone_moe"];
 /// vLLM and llama.cpp have no kernel for these families' latent rows, and store the heads.
 const UNFOLDED_LATENTS: &[&str] = &["minicpm3"];
+/// llama.cpp turns flash attention off for these, whatever it is told.
+const WITHOUT_FLASH_ATTENTION: &[&str] = &["grok", "grok-1"];
 
 /// How a config.json's family and keys lay out its windows.
 pub(super) struct Windows {
@@ -17,17 +19,25 @@ pub(super) struct Windows {
     pub are_interleaved: bool,
     /// The file lists both windows and other layers.
     pub are_listed: bool,
+    /// The keys lie in a `text_config`.
+    pub are_nested: bool,
 }
 
 pub(super) fn unfolds_latent(family: &str) -> bool {
     UNFOLDED_LATENTS.contains(&family)
 }
 
+pub(super) fn lacks_flash_attention(family: &str) -> bool {
+    WITHOUT_FLASH_ATTENTION.contains(&family)
+}
+
 pub(super) fn mark_windows(family: &str, windows: &Windows, layers: &mut [LayerRun]) {
     let is_among = |starts: &[&str]| starts.iter().any(|start| family.starts_with(start));
     let has_pool = is_among(SGLANG_POOLS) || (windows.are_listed && !is_among(SGLANG_WHOLE));
+    // SGLang looks for Step 3.7's windows only in its `text_config`.
+    let are_overlooked = family == "step3p7" && !windows.are_nested;
     for run in layers.iter_mut().filter(|run| matches!(run.kind, LayerKind::Window | LayerKind::Chunk)) {
         run.full_in_llama_cpp = !windows.are_interleaved;
-        run.full_in_sglang = !has_pool;
+        run.full_in_sglang = !has_pool || are_overlooked;
     }
 }

@@ -6,6 +6,7 @@ mod disk;
 pub(crate) mod environment;
 pub(crate) mod files;
 pub(crate) mod held;
+pub(crate) mod page;
 pub(crate) mod path;
 pub(crate) mod records;
 pub(crate) mod set;

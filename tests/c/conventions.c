@@ -50,6 +50,25 @@ static mb_status host(const void *query, void *out, mb_error *e) { return mb_hos
 static mb_status gpu(const void *query, void *out, mb_error *e) { return mb_gpu_free(query, out, e); }
 static mb_status kv(const void *query, void *out, mb_error *e) { return mb_kv_budget(query, out, e); }
 static mb_status model(const void *query, void *out, mb_error *e) { return mb_model_read(query, out, e); }
+static mb_status fill(const void *query, void *out, mb_error *e) { return mb_host_fill(query, out, e); }
+
+static mb_status watch(const void *query, void *out, mb_error *e) {
+    mb_host_watch *opened = NULL;
+    mb_status status = mb_host_watch_open(query, &opened, e);
+    if (status == MB_OK) status = mb_host_watch_read(opened, out, e);
+    mb_host_watch_close(opened);
+    return status;
+}
+
+/* The model's inventory is the answer here, and the budget's is the query. */
+static mb_status inventory_read(const void *query, void *out, mb_error *e) {
+    mb_model_query asked = {.struct_size = sizeof asked, .config_json = query, .inventory = out};
+    return mb_model_read(&asked, &(mb_model_info){.struct_size = sizeof(mb_model_info)}, e);
+}
+
+static mb_status inventory_budget(const void *inventory, void *out, mb_error *e) {
+    return mb_kv_budget(&(mb_kv_query){.struct_size = sizeof(mb_kv_query), .inventory = inventory}, out, e);
+}
 
 static void structs_grow(call_fn call, const void *good, uint32_t query_size, uint32_t out_size) {
     /* Odd growth also leaves the structs unaligned. */
@@ -141,6 +160,65 @@ static void model_runs_are_written_by_stride(const char *path) {
     CHECK(strstr(error.message, "os error"));
 }
 
+static void an_inventory_is_written_to_its_size(void) {
+    const char *config = "{\"model_type\": \"gpt2\", \"n_layer\": 2, \"n_head\": 12, \"n_embd\": 768}";
+    const uint32_t size = sizeof(mb_inventory) + 33;
+    char *out = sized(size, 0x55);
+    mb_inventory known;
+    CHECK(inventory_read(config, out, &error) == MB_OK && all_are(out, sizeof known, size, 0));
+    memcpy(&known, out, sizeof known);
+    CHECK(known.struct_size == size && known.hidden_size == 768);
+    REFUSED(inventory_read(config, sized(4, 0), &error), "struct_size is 4");
+}
+
+static void engine_queries_are_checked(void) {
+    mb_kv_plan out = {.struct_size = sizeof out};
+    mb_layer_weights weights = {0};
+    uint32_t type;
+    REFUSED(kv(KV(.engine = 99), &out, &error), "engine");
+    REFUSED(kv(KV(.draft = 99), &out, &error), "draft");
+    REFUSED(kv(KV(.given = 1u << 31), &out, &error), "given");
+    REFUSED(kv(KV(.padding_2 = 1), &out, &error), "padding");
+    REFUSED(kv(KV(.gpu_name = "caf\xe9"), &out, &error), "UTF-8");
+    REFUSED(kv(KV(.draft_run_count = 1, .run_stride = sizeof llama), &out, &error), "draft_runs is NULL");
+    REFUSED(kv(KV(.layer_weights_count = 1), &out, &error), "layer_weights is NULL");
+    REFUSED(kv(KV(.layer_weights = &weights, .layer_weights_count = 1), &out, &error), "layer_weights_stride is 0");
+    REFUSED(kv(KV(.runs = &llama, .run_count = 1, .run_stride = sizeof llama, .draft = MB_DRAFT_MODEL,
+                  .draft_runs = &llama, .draft_run_count = UINT32_MAX), &out, &error), "4096");
+    REFUSED(kv(KV(.draft_inventory = (void *)sized(4, 0)), &out, &error), "struct_size is 4");
+    REFUSED(mb_type_from_ggml(1, NULL, &error), "NULL");
+    REFUSED(mb_type_from_ggml(12, &type, &error), "ggml_type 12");
+}
+
+static void devices_are_written_by_stride(void) {
+    const uint32_t stride = sizeof(mb_gpu_device) + 9;
+    char *devices = memset(guarded_end() - stride, 0x55, stride);
+    uint32_t count = 77;
+    REFUSED(mb_gpu_list(NULL, (void *)devices, 1, 8, &count, &error), "stride is 8");
+    REFUSED(mb_gpu_list(NULL, NULL, 1, stride, &count, &error), "NULL");
+    REFUSED(mb_gpu_list(NULL, (void *)devices, 1, stride, NULL, &error), "count is NULL");
+    REFUSED(mb_gpu_list(GPU(.select_by = MB_SELECT_ORDINAL), (void *)devices, 1, stride, &count, &error), "select");
+    CHECK(count == 77 && all_are(devices, 0, stride, 0x55));
+    CHECK(mb_gpu_list(NULL, NULL, 0, stride, &count, &error) == MB_OK && count >= 1);
+    CHECK(mb_gpu_list(NULL, (void *)devices, 1, stride, &count, &error) == MB_OK);
+    CHECK(!strncmp(devices + offsetof(mb_gpu_device, id), "GPU-a1", 6));
+    CHECK(all_are(devices, sizeof(mb_gpu_device), stride, 0));
+}
+
+static void fills_and_watches_are_checked(void) {
+    mb_fill_info out = {.struct_size = sizeof out};
+    mb_host_info info = {.struct_size = sizeof info};
+    mb_fill_query query = {.struct_size = sizeof query, .address = guarded_end() - SPAN, .bytes = SPAN};
+    structs_grow(fill, &query, sizeof query, sizeof out);
+    REFUSED(fill(NULL, &out, &error), "NULL");
+    query.bytes = 2 * SPAN;
+    REFUSED(fill(&query, &out, &error), "at offset 65536");
+    query.flags = 1u << 31;
+    REFUSED(fill(&query, &out, &error), "flags");
+    REFUSED(mb_host_watch_open(NULL, NULL, &error), "NULL");
+    REFUSED(mb_host_watch_read(NULL, &info, &error), "NULL");
+}
+
 int main(int argc, char **argv) {
     CHECK(argc == 2);
     structs_grow(host, &(mb_host_query){.struct_size = sizeof(mb_host_query)}, sizeof(mb_host_query),
@@ -148,6 +226,14 @@ int main(int argc, char **argv) {
     structs_grow(gpu, GPU(.flags = 0), sizeof(mb_gpu_query), sizeof(mb_gpu_info));
     structs_grow(kv, KV(.free_bytes = GIB), sizeof(mb_kv_query), sizeof(mb_kv_plan));
     structs_grow(model, MODEL(.path = argv[1]), sizeof(mb_model_query), sizeof(mb_model_info));
+    structs_grow(watch, &(mb_host_query){.struct_size = sizeof(mb_host_query)}, sizeof(mb_host_query),
+                 sizeof(mb_host_info));
+    structs_grow(inventory_budget, &(mb_inventory){.struct_size = sizeof(mb_inventory)}, sizeof(mb_inventory),
+                 sizeof(mb_kv_plan));
+    an_inventory_is_written_to_its_size();
+    engine_queries_are_checked();
+    devices_are_written_by_stride();
+    fills_and_watches_are_checked();
     gpu_queries_are_checked();
     kv_queries_are_checked();
     model_runs_are_written_by_stride(argv[1]);

@@ -102,7 +102,7 @@ static void list(void) {
     printf("list=");
     for (uint32_t at = 0; at < found; at++) {
         if (at) printf(" ");
-        if (devices[at].known & MB_DEVICE_KNOWN_ORDINAL) printf("%" PRIu32 "=", devices[at].ordinal);
+        if (devices[at].known & MB_GPU_DEVICE_KNOWN_ORDINAL) printf("%" PRIu32 "=", devices[at].ordinal);
         printf("%.21s", devices[at].id);
     }
     printf("\n");

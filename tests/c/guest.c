@@ -8,6 +8,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -25,6 +26,12 @@ static struct {
     mb_gpu_free_fn gpu;
     mb_kv_budget_fn kv;
     mb_model_read_fn model;
+    mb_gpu_list_fn list;
+    mb_host_fill_fn fill;
+    mb_host_watch_open_fn open_watch;
+    mb_host_watch_read_fn read_watch;
+    mb_host_watch_close_fn close_watch;
+    mb_type_from_ggml_fn from_ggml;
 } mb;
 static pthread_barrier_t barrier;
 static int stop;
@@ -33,6 +40,9 @@ static void load(void) {
     CHECK((library = dlopen(library_path, RTLD_NOW)));
     mb.host = SYMBOL(mb_host_headroom), mb.gpu = SYMBOL(mb_gpu_free);
     mb.kv = SYMBOL(mb_kv_budget), mb.model = SYMBOL(mb_model_read);
+    mb.list = SYMBOL(mb_gpu_list), mb.fill = SYMBOL(mb_host_fill), mb.from_ggml = SYMBOL(mb_type_from_ggml);
+    mb.open_watch = SYMBOL(mb_host_watch_open), mb.read_watch = SYMBOL(mb_host_watch_read);
+    mb.close_watch = SYMBOL(mb_host_watch_close);
 }
 
 static mb_status host(mb_error *error) {
@@ -65,8 +75,52 @@ static mb_status model(mb_error *error) {
     return mb.model(&query, &info, error);
 }
 
+static mb_status list(mb_error *error) {
+    mb_gpu_device devices[8];
+    uint32_t count = 0;
+    mb_status status = mb.list(NULL, devices, 8, sizeof *devices, &count, error);
+    CHECK(status == MB_OK ? count > 0 && !strncmp(devices[0].id, "GPU-a1", 6) : count == 0);
+    return status;
+}
+
+static mb_status fill(mb_error *error) {
+    mb_fill_query query = {.struct_size = sizeof query, .bytes = 64 << 10};
+    mb_fill_info info = {.struct_size = sizeof info};
+    query.address = mmap(NULL, query.bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(query.address != MAP_FAILED);
+    mb_status status = mb.fill(&query, &info, error);
+    CHECK(info.filled_bytes == (status == MB_OK ? query.bytes : 0) && !munmap(query.address, query.bytes));
+    return status;
+}
+
+static mb_status watch(mb_error *error) {
+    mb_host_watch *opened = NULL;
+    mb_host_info info = {.struct_size = sizeof info};
+    mb_status status = mb.open_watch(NULL, &opened, error);
+    if (status == MB_OK) status = mb.read_watch(opened, &info, error);
+    mb.close_watch(opened);
+    CHECK((status == MB_OK) == (info.headroom_bytes > 0));
+    return status;
+}
+
+/* With a draft, which takes the most stack. */
+static mb_status engines(mb_error *error) {
+    mb_layer_run run = {.layers = 32, .kv_heads = 8, .k_head_size = 128, .v_head_size = 128};
+    mb_kv_query query = {.struct_size = sizeof query, .free_bytes = 24 * GIB, .sequence_tokens = 8192,
+                         .runs = &run, .run_count = 1, .run_stride = sizeof run, .speculative_tokens = 3,
+                         .draft = MB_DRAFT_MODEL, .draft_runs = &run, .draft_run_count = 1};
+    mb_kv_plan plan = {.struct_size = sizeof plan};
+    mb_status status = mb.from_ggml(30, &query.k_type, error);
+    for (query.engine = MB_ENGINE_LLAMA_SERVER; status == MB_OK && query.engine <= MB_ENGINE_SGLANG; query.engine++) {
+        status = mb.kv(&query, &plan, error);
+        CHECK(status != MB_OK || (plan.fits && plan.k_type == MB_TYPE_BF16 && plan.engine_flags[0]));
+    }
+    return status;
+}
+
 static void *call_all(void *unused) {
     CHECK(gpu(NULL) == MB_OK && host(NULL) == MB_OK && kv(NULL) == MB_OK && model(NULL) == MB_OK);
+    CHECK(list(NULL) == MB_OK && fill(NULL) == MB_OK && watch(NULL) == MB_OK && engines(NULL) == MB_OK);
     return unused;
 }
 
@@ -127,8 +181,9 @@ static void in_child(void (*scene)(void)) {
 
 static void after_fork(void) {
     mb_error error;
-    CHECK(host(NULL) == MB_OK && kv(NULL) == MB_OK);
+    CHECK(host(NULL) == MB_OK && kv(NULL) == MB_OK && fill(NULL) == MB_OK && watch(NULL) == MB_OK);
     CHECK(gpu(&error) == MB_OK || strstr(error.message, "forked"));
+    CHECK(list(&error) == MB_OK || strstr(error.message, "forked"));
 }
 
 static int fork_delay;
@@ -208,7 +263,10 @@ static void no_descriptors(void) {
     CHECK(model(&error) == MB_ERR_UNREADABLE && strstr(error.message, "Too many open files"));
     /* Not "no device", which would send the caller to the CPU for good. */
     CHECK(gpu(&error) == MB_ERR_UNREADABLE && strstr(error.message, "Too many open files"));
-    CHECK(kv(NULL) == MB_OK);
+    CHECK(list(&error) == MB_ERR_UNREADABLE && strstr(error.message, "Too many open files"));
+    CHECK(fill(&error) == MB_ERR_UNREADABLE && strstr(error.message, "Too many open files"));
+    CHECK(watch(&error) == MB_ERR_UNREADABLE && strstr(error.message, "Too many open files"));
+    CHECK(kv(NULL) == MB_OK && engines(NULL) == MB_OK);
     close(last);
     call_all(NULL);
 }
@@ -249,6 +307,8 @@ static void panics(void) {
     load();
     CHECK(host(&error) == MB_ERR_INTERNAL && strstr(error.message, "panicked"));
     CHECK(gpu(NULL) == MB_ERR_INTERNAL && kv(NULL) == MB_ERR_INTERNAL && model(NULL) == MB_ERR_INTERNAL);
+    CHECK(list(NULL) == MB_ERR_INTERNAL && fill(NULL) == MB_ERR_INTERNAL && watch(NULL) == MB_ERR_INTERNAL);
+    CHECK(engines(NULL) == MB_ERR_INTERNAL);
 }
 
 int main(int argc, char **argv) {

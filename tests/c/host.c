@@ -57,7 +57,7 @@ static void fills_and_keeps(void) {
         for (size_t at = 0; at < POOL; at += 5 * page) pool[at] = 7;
         uint64_t before = address_space_bytes();
         CHECK(mb_host_fill(QUERY(.address = pool, .bytes = POOL, .reserve_bytes = 1 << 20), &fill, &error) == MB_OK);
-        CHECK(fill.stopped_by == MB_STOP_COMPLETE && fill.filled_bytes == POOL && resident_bytes(pool) == POOL);
+        CHECK(fill.stopped_by == MB_FILL_STOP_COMPLETE && fill.filled_bytes == POOL && resident_bytes(pool) == POOL);
         CHECK(address_space_bytes() < before + (1 << 20));
         for (size_t at = 0; at < POOL; at += page) CHECK(pool[at] == (at % (5 * page) ? 0 : 7));
     }
@@ -91,7 +91,7 @@ static void file_too_short(void) {
     CHECK(!ftruncate(file, 3 * page));
     char *pool = mmap(NULL, POOL, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     CHECK(mb_host_fill(QUERY(.address = pool, .bytes = POOL), &fill, &error) == MB_OK);
-    CHECK(fill.stopped_by == MB_STOP_BACKING && fill.filled_bytes == 3 * page);
+    CHECK(fill.stopped_by == MB_FILL_STOP_BACKING && fill.filled_bytes == 3 * page);
 }
 
 static int32_t stop_once_begun(void *last, uint64_t filled_bytes) {
@@ -103,9 +103,9 @@ static void stops_short(void) {
     uint64_t last = 0;
     char *pool = map(MAP_PRIVATE);
     CHECK(mb_host_fill(QUERY(.address = pool, .bytes = POOL, .reserve_bytes = UINT64_MAX), &fill, &error) == MB_OK);
-    CHECK(fill.stopped_by == MB_STOP_LIMIT && !fill.filled_bytes && !resident_bytes(pool));
+    CHECK(fill.stopped_by == MB_FILL_STOP_LIMIT && !fill.filled_bytes && !resident_bytes(pool));
     CHECK(!mb_host_fill(QUERY(.address = pool, .bytes = POOL, .progress = stop_once_begun, .context = &last), &fill, NULL));
-    CHECK(fill.stopped_by == MB_STOP_CALLBACK && fill.filled_bytes == last && last < POOL && resident_bytes(pool) == last);
+    CHECK(fill.stopped_by == MB_FILL_STOP_CALLBACK && fill.filled_bytes == last && last < POOL && resident_bytes(pool) == last);
 }
 
 /* The range is charged to RLIMIT_AS already, and there is none left for malloc or for a cushion. */

@@ -96,8 +96,12 @@ pub fn with_context(uuid: &str) -> Result<()> {
     let (gpu, mut both) = (ours()?, GpuQuery::default());
     println!("-- {gpu:?}");
     both.read_both = true;
-    let doubts =
-        [Warning::NoContext, Warning::CudaFailed, Warning::OtherProcessesUncounted, Warning::BudgetUnknown];
+    let doubts = [
+        Warning::NoContext,
+        Warning::CudaFailed,
+        Warning::OtherProcessesUncounted,
+        Warning::WddmBudgetUnknown,
+    ];
     claim(
         !doubts.iter().any(|doubt| gpu.warnings.contains(*doubt)),
         format!("its warnings are {:?}", gpu.warnings),

@@ -52,7 +52,7 @@ static void shared(void) { ends_near(FILL(.address = map_shared(), .bytes = byte
 static void backing(void) {
     for (int round = 0; round < 2; round++) {
         mb_fill_info fill = FILL(.address = map_shared(), .bytes = bytes);
-        CHECK(fill.stopped_by == MB_STOP_BACKING && fill.filled_bytes == limit && forget_advice(POPULATE_WRITE));
+        CHECK(fill.stopped_by == MB_FILL_STOP_BACKING && fill.filled_bytes == limit && forget_advice(POPULATE_WRITE));
     }
 }
 
@@ -60,7 +60,7 @@ static void huge_pages(void) {
     CHECK(read_host().huge_page_headroom_bytes == limit);
     char *pool = mmap(NULL, bytes, READ_WRITE, ANONYMOUS | MAP_NORESERVE | MAP_HUGETLB, -1, 0);
     mb_fill_info fill = FILL(.address = pool, .bytes = bytes);
-    CHECK(fill.stopped_by == MB_STOP_BACKING && fill.filled_bytes == limit);
+    CHECK(fill.stopped_by == MB_FILL_STOP_BACKING && fill.filled_bytes == limit);
     CHECK(read_host().huge_page_headroom_bytes == 0);
 }
 
@@ -82,7 +82,7 @@ static void lock(void) {
 static void lock_limit(void) {
     CHECK(!setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){limit, limit}) && !setuid(65534));
     mb_fill_info fill = FILL(.address = map_pool(bytes), .bytes = bytes, .flags = MB_FILL_LOCK);
-    CHECK(fill.stopped_by == MB_STOP_LOCK_LIMIT && fill.filled_bytes == limit && locked_bytes() == limit);
+    CHECK(fill.stopped_by == MB_FILL_STOP_LOCK_LIMIT && fill.filled_bytes == limit && locked_bytes() == limit);
 }
 
 static void reserve(void) {
@@ -107,7 +107,7 @@ static void range_policy(void) {
     CHECK(!syscall(SYS_mbind, pool, bytes, MPOL_BIND, &nodes, 64, 0));
     mb_fill_info fill = FILL(.address = pool, .bytes = bytes);
     printf("filled_mib=%.1f\n", (double)fill.filled_bytes / MIB);
-    CHECK(fill.stopped_by == MB_STOP_LIMIT && fill.filled_bytes > limit / 2 && fill.filled_bytes < limit);
+    CHECK(fill.stopped_by == MB_FILL_STOP_LIMIT && fill.filled_bytes > limit / 2 && fill.filled_bytes < limit);
 }
 
 int main(int argc, char **argv) {

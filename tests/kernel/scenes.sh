@@ -76,6 +76,7 @@ c_main_exits()      { limit a/leaf 256; on a/leaf changes orphan; }
 c_many_mounts()     { limit a/leaf 256; on a/leaf changes mounts; }
 c_huge_pages()      { sysctl -qw vm.nr_hugepages=32; echo 48M >$CG/a/hugetlb.2MB.max; on a/leaf fills huge_pages 48; } # v2
 c_landlock()        { limit a/leaf 256; on a/leaf sandboxed landlock; }
+c_gpu_capture()     { on a/leaf unshare -m gpus; } # v2
 c_movable_node()    { [ $(($(meminfo MemAvailable) - $(headroom) >> 20)) -ge 250 ]; membudget host | grep -q movable-only; } # numa
 
 f_race()            { limit a/leaf 256; cache a/leaf 96; on a/leaf fills race 256; }

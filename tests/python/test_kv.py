@@ -51,8 +51,8 @@ def test_a_draft_model_adds_its_layers():
 
 def test_a_stage_pays_for_its_own_layers():
     layers = [membudget.LayerWeights(layer_bytes=at * MIB) for at in range(32)]
-    model = membudget.Inventory(layer_bytes=496 * MIB)
-    plan = membudget.kv_budget(free_bytes=GIB, runs=[LLAMA], model=model, layer_weights=layers, layer_end=4)
+    inventory = membudget.Inventory(layer_bytes=496 * MIB)
+    plan = membudget.kv_budget(free_bytes=GIB, runs=[LLAMA], inventory=inventory, layer_weights=layers, layer_end=4)
     assert plan.weights_bytes == 6 * MIB
 
 

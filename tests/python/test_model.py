@@ -17,7 +17,7 @@ def test_the_answer_has_the_headers_fields():
         *("runs", "inventory", "layer_weights", "prediction_runs"),
         *("run_count", "layer_weights_count", "prediction_run_count"),
     }
-    assert differing_fields(membudget.Inventory, "mb_inventory") == {"multimodal"}
+    assert differing_fields(membudget.Inventory, "mb_inventory") == {"multimodal", "no_flash_attention"}
     assert differing_fields(membudget.LayerWeights, "mb_layer_weights") == set()
 
 

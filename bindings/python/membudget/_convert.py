@@ -69,11 +69,16 @@ def sized(c_type: str, **values: Any) -> Any:
     return struct
 
 
+def invoke(function: Any, *arguments: Any) -> None:
+    """Calls a function whose last argument is the error, and raises that."""
+    error = ffi.new("mb_error *")
+    if status := function(*arguments, error):
+        raise Error(name_of("ERR", status), ffi.string(error.message).decode())
+
+
 def call(function: Any, c_type: str, out: Any, **values: Any) -> Any:
     """`values` keeps alive what the query points to."""
-    error = ffi.new("mb_error *")
-    if status := function(sized(c_type, **values), out, error):
-        raise Error(name_of("ERR", status), ffi.string(error.message).decode())
+    invoke(function, sized(c_type, **values), out)
     return out
 
 

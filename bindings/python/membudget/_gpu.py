@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from . import _convert as _c
 from ._native import ffi, lib
 
-__all__ = ["GpuDevice", "GpuInfo", "gpu_count", "gpu_free", "gpu_list"]
-
 
 @dataclass(frozen=True, kw_only=True)
 class GpuInfo:
@@ -76,4 +74,4 @@ def gpu_list(*, init_cuda: bool = False, root: _c.Path | None = None) -> list[Gp
 
     while _c.call(fill, "mb_gpu_query", count, flags=flags, root=_c.text("root", root))[0] > len(devices):
         devices = ffi.new("mb_gpu_device[]", count[0])
-    return [_c.answer(GpuDevice, devices[at], "DEVICE") for at in range(count[0])]
+    return [_c.answer(GpuDevice, devices[at], "GPU_DEVICE") for at in range(count[0])]

@@ -9,8 +9,6 @@ from . import _convert as _c
 from ._error import Error
 from ._native import ffi, lib
 
-__all__ = ["FillInfo", "HostInfo", "HostWatch", "host_fill", "host_headroom"]
-
 
 @dataclass(frozen=True, kw_only=True)
 class HostInfo:
@@ -75,9 +73,8 @@ class HostWatch:
         watch = self._watch
         if watch is None:
             raise Error("invalid_argument", "the watch is closed")
-        out, error = _c.sized("mb_host_info"), ffi.new("mb_error *")
-        if status := lib.mb_host_watch_read(watch, out, error):
-            raise Error(_c.name_of("ERR", status), ffi.string(error.message).decode())
+        out = _c.sized("mb_host_info")
+        _c.invoke(lib.mb_host_watch_read, watch, out)
         return _c.answer(HostInfo, out, "HOST")
 
     def close(self) -> None:
@@ -142,5 +139,5 @@ def _fill_view(view: Any, progress: Callable[[int], object] | None, lock: bool, 
     )
     if raised:
         raise raised[0]
-    stopped_by = _c.name_of("STOP", out.stopped_by)
+    stopped_by = _c.name_of("FILL_STOP", out.stopped_by)
     return _c.answer(FillInfo, out, "FILL", filled_bytes=within(out.filled_bytes), stopped_by=stopped_by)

@@ -12,11 +12,9 @@ from ._model import LAYER_WEIGHTS_STRIDE, Inventory, LayerWeights, ModelInfo, in
 from ._native import ffi, lib
 from ._units import Size, Tokens
 
-__all__ = ["KvPlan", "kv_budget", "type_from_ggml"]
-
 # The keywords that are bits of `flags`, with the bits' names.
 SWITCHES = {name: name for name in ("full_window", "no_flash_attention", "no_prefix_caching", "on_cpu")}
-SWITCHES |= {"unified_memory": "unified_memory", "kv_unified": "unified"}
+SWITCHES |= {"commit_limited": "commit_limited", "unified_memory": "unified_memory", "kv_unified": "unified"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +50,7 @@ class KvPlan:
     host_bytes: int | None = None
     prompt_cache_bytes: int | None = None
     max_prompt_cache_bytes: int | None = None
-    checkpoints: int | None = None
+    context_checkpoints: int | None = None
     k_type: str = "f16"
     v_type: str = "f16"
     engine_version: str | None = None
@@ -74,13 +72,15 @@ def kv_budget(
     reserve_bytes: Size | None = None,
     fraction: float | str | None = None,
     fraction_of: str | None = None,
-    model: ModelInfo | Inventory | None = None,
+    model: ModelInfo | None = None,
     runs: Iterable[LayerRun] | None = None,
+    inventory: Inventory | None = None,
     layer_weights: Iterable[LayerWeights] | None = None,
     layout: str = "plain",
     engine: str | None = None,
     gpu_name: str | None = None,
     on_cpu: bool = False,
+    commit_limited: bool = False,
     unified_memory: bool = False,
     kv_type: str | None = None,
     k_type: str | None = None,
@@ -99,11 +99,12 @@ def kv_budget(
     no_prefix_caching: bool = False,
     speculative_tokens: int | None = None,
     draft: str | None = None,
-    draft_model: ModelInfo | Inventory | None = None,
+    draft_model: ModelInfo | None = None,
     draft_runs: Iterable[LayerRun] | None = None,
+    draft_inventory: Inventory | None = None,
     host_free_bytes: Size = 0,
     prompt_cache_bytes: Size | None = None,
-    checkpoints: int | None = None,
+    context_checkpoints: int | None = None,
 ) -> KvPlan:
     """Divides a memory reading among a model's costs, and says what fits in the rest, for one rank.
 
@@ -111,11 +112,11 @@ def kv_budget(
     llama-server, vllm or sglang; any other value wins, 0 included. `resident` names the costs that `free_bytes`
     already lacks: weights, activations, runtime, graphs, other. A measurement of the graphs replaces their estimate.
 
-    `model` and `draft_model` take what `read_model` gives, and fill in the runs and the weights. `draft="mtp"`
-    drafts with the model's own prediction layers. `kv_type` sets both `k_type` and `v_type`.
+    `model` and `draft_model` take what `read_model` gives, and stand for its runs, inventory and layer weights.
+    `draft="mtp"` drafts with the model's own prediction layers. `kv_type` sets both `k_type` and `v_type`.
     """
     values = dict(locals())
-    del values["kv_type"], values["fraction"]
+    del values["kv_type"], values["fraction"], values["model"], values["draft_model"]
     values |= {"k_type": k_type or kv_type, "v_type": v_type or kv_type}
     switches = {bit: values.pop(keyword) for keyword, bit in SWITCHES.items()}
     given = {name: values.get(name, values.get(f"{name}_bytes")) is not None for name in _c.codes("GIVEN")}
@@ -126,7 +127,8 @@ def kv_budget(
         "fraction_ppm": None if fraction is None else _units.fraction_ppm(fraction),
         "gpu_name": _c.text("gpu_name", gpu_name or None),
     }
-    values |= model_fields(model, runs, layer_weights) | draft_fields(model, draft, draft_model, draft_runs)
+    values |= model_fields(model, runs, inventory, layer_weights)
+    values |= draft_fields(model, draft, draft_model, draft_runs, draft_inventory)
     chosen = {name: value for name, value in values.items() if value is not None}
     return _c.answer(KvPlan, _c.call(lib.mb_kv_budget, "mb_kv_query", _c.sized("mb_kv_plan"), **chosen), "KV")
 
@@ -135,21 +137,25 @@ def type_from_ggml(ggml_type: int) -> str:
     """The name of the cache type that ggml numbers so."""
     if not 0 <= ggml_type < 1 << 32:
         raise Error("invalid_argument", f"llama.cpp has no cache of ggml_type {ggml_type}")
-    out, error = ffi.new("uint32_t *"), ffi.new("mb_error *")
-    if status := lib.mb_type_from_ggml(ggml_type, out, error):
-        raise Error(_c.name_of("ERR", status), ffi.string(error.message).decode())
+    out = ffi.new("uint32_t *")
+    _c.invoke(lib.mb_type_from_ggml, ggml_type, out)
     return _c.name_of("TYPE", out[0])
 
 
 def model_fields(
-    model: ModelInfo | Inventory | None, runs: Iterable[LayerRun] | None, layer_weights: Iterable[LayerWeights] | None
+    model: ModelInfo | None,
+    runs: Iterable[LayerRun] | None,
+    inventory: Inventory | None,
+    layer_weights: Iterable[LayerWeights] | None,
 ) -> dict[str, Any]:
-    if isinstance(model, ModelInfo):
+    if model is not None:
+        require("model", model, ModelInfo)
         runs = model.runs if runs is None else runs
+        inventory = inventory or model.inventory
         layer_weights = model.layer_weights if layer_weights is None else layer_weights
     run_array, weights_array = to_array(runs or ()), layer_weights_array(layer_weights or ())
     return {
-        "model": inventory_of("model", model),
+        "inventory": inventory_pointer("inventory", inventory),
         "runs": run_array,
         "run_count": len(run_array),
         "run_stride": RUN_STRIDE,
@@ -160,27 +166,35 @@ def model_fields(
 
 
 def draft_fields(
-    model: ModelInfo | Inventory | None,
+    model: ModelInfo | None,
     draft: str | None,
-    draft_model: ModelInfo | Inventory | None,
+    draft_model: ModelInfo | None,
     runs: Iterable[LayerRun] | None,
+    inventory: Inventory | None,
 ) -> dict[str, Any]:
+    source = None if draft is None else _c.code("DRAFT", "draft", draft)
     if draft_model is not None:
-        if draft not in (None, "model"):
+        require("draft_model", draft_model, ModelInfo)
+        if source == lib.MB_DRAFT_MTP:
             raise Error("invalid_argument", f"draft is {draft!r}, but there is a draft_model")
         draft = "model"
-    if runs is None and isinstance(draft_model, ModelInfo):
-        runs = draft_model.runs
-    elif runs is None and draft is not None and draft_model is None and isinstance(model, ModelInfo):
-        runs = model.prediction_runs if _c.code("DRAFT", "draft", draft) == lib.MB_DRAFT_MTP else None
+        runs = draft_model.runs if runs is None else runs
+        inventory = inventory or draft_model.inventory
+    elif source == lib.MB_DRAFT_MTP and runs is None and model is not None:
+        runs = model.prediction_runs
     array = to_array(runs or ())
-    inventory = inventory_of("draft_model", draft_model)
-    return {"draft": draft, "draft_model": inventory, "draft_runs": array, "draft_run_count": len(array)}
+    pointer = inventory_pointer("draft_inventory", inventory)
+    return {"draft": draft, "draft_inventory": pointer, "draft_runs": array, "draft_run_count": len(array)}
 
 
-def inventory_of(keyword: str, model: ModelInfo | Inventory | None) -> Any:
-    if model is None:
+def inventory_pointer(keyword: str, inventory: Inventory | None) -> Any:
+    if inventory is None:
         return ffi.NULL
-    if not isinstance(model, ModelInfo | Inventory):
-        raise Error("invalid_argument", f"{keyword} takes what read_model gives, not a {type(model).__name__}")
-    return inventory_struct(model.inventory if isinstance(model, ModelInfo) else model)
+    require(keyword, inventory, Inventory)
+    return inventory_struct(inventory)
+
+
+def require(keyword: str, value: object, kind: type) -> None:
+    if not isinstance(value, kind):
+        cause = f"{keyword} takes the {kind.__name__} that read_model gives, not a {type(value).__name__}"
+        raise Error("invalid_argument", cause)

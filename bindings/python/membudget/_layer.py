@@ -7,9 +7,6 @@ from typing import Any
 from . import _convert as _c
 from ._native import ffi
 
-__all__ = ["LayerRun"]
-
-
 RUN_STRIDE = ffi.sizeof("mb_layer_run")
 
 

@@ -11,12 +11,11 @@ from ._error import Error
 from ._layer import RUN_STRIDE, LayerRun, from_struct
 from ._native import ffi, lib
 
-__all__ = ["Inventory", "LayerWeights", "ModelInfo", "read_model"]
-
-
 # The library reads at most so many layers, and a model has no more runs than layers.
 MOST_LAYERS = 1024
 LAYER_WEIGHTS_STRIDE = ffi.sizeof("mb_layer_weights")
+# The fields that are bits of `flags`.
+INVENTORY_SWITCHES = ("multimodal", "no_flash_attention")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +44,7 @@ class Inventory:
     layer_embedding_size: int = 0
     prediction_layers: int = 0
     multimodal: bool = False
+    no_flash_attention: bool = False
     kv_type: str | None = None
 
 
@@ -155,13 +155,14 @@ def plain(value: Any) -> object:
 def inventory_from_struct(struct: Any) -> Inventory:
     declares_type = struct.known & lib.MB_INVENTORY_KNOWN_KV_TYPE
     kv_type = _c.name_of("TYPE", struct.kv_type) if declares_type else None
-    multimodal = bool(struct.flags & lib.MB_INVENTORY_MULTIMODAL)
-    return _c.answer(Inventory, struct, "INVENTORY", multimodal=multimodal, kv_type=kv_type)
+    switches = {name: bool(struct.flags & _c.codes("INVENTORY")[name]) for name in INVENTORY_SWITCHES}
+    return _c.answer(Inventory, struct, "INVENTORY", kv_type=kv_type, **switches)
 
 
 def inventory_struct(inventory: Inventory) -> Any:
     values = dict(vars(inventory))
-    flags, kv_type = _c.flags("INVENTORY", multimodal=values.pop("multimodal")), values.pop("kv_type")
+    kv_type = values.pop("kv_type")
+    flags = _c.flags("INVENTORY", **{name: values.pop(name) for name in INVENTORY_SWITCHES})
     struct = _c.sized("mb_inventory", flags=flags, **values)
     if kv_type is not None:
         struct.known, struct.kv_type = lib.MB_INVENTORY_KNOWN_KV_TYPE, _c.code("TYPE", "kv_type", kv_type)

@@ -14,7 +14,7 @@ use crate::show;
 #[derive(Args)]
 pub struct GpuArgs {
     /// One device: a CUDA ordinal, a UUID, a PCI address, or an id from the list
-    #[arg(long, value_name = "ORDINAL|UUID|PCI", value_parser = parse_device)]
+    #[arg(long, value_name = "ORDINAL|UUID|PCI")]
     device: Option<Device>,
     /// Read proc/, sys/ and dev/ from this folder; the drivers stay the live ones
     #[arg(long, value_name = "DIR")]
@@ -27,29 +27,24 @@ pub struct Listed {
     pub info: GpuInfo,
 }
 
-pub fn parse_device(text: &str) -> Result<Device, std::convert::Infallible> {
-    Ok(text.parse().map_or_else(|_| Device::Id(text.into()), Device::Ordinal))
-}
-
 pub fn run(args: &GpuArgs, output: &mut Output) -> Result<u8, Error> {
     let query = query(args.device.as_ref(), args.root.as_deref());
     if args.device.is_some() {
         let gpu = membudget::gpu_free(&query)?;
-        output.set(json(&gpu), show::gpu::gpu(output.style, "GPU", &gpu));
+        output.set(json(&gpu), show::gpu::gpu("GPU", &gpu));
         return Ok(0);
     }
     let (gpus, failure) = all(&query);
     if !gpus.is_empty() {
-        output.set(json_list(&gpus), show::gpu::gpus(output.style, &gpus));
+        output.set(json_list(&gpus), show::gpu::gpus(&gpus));
     }
     failure.map_or(Ok(0), Err)
 }
 
 /// The command forks nothing, so it can let CUDA number the devices.
 pub fn query(device: Option<&Device>, root: Option<&Path>) -> GpuQuery {
-    let mut query = GpuQuery::default();
-    (query.device, query.root, query.init_cuda) =
-        (device.cloned().unwrap_or_default(), root.map(Into::into), true);
+    let mut query = GpuQuery::default().device(device.cloned().unwrap_or_default()).init_cuda(true);
+    query.root = root.map(Into::into);
     query
 }
 
@@ -59,11 +54,7 @@ pub fn all(query: &GpuQuery) -> (Vec<Listed>, Option<Error>) {
         (Ok(count), Ok(devices)) => (count, devices),
         (Err(error), _) | (_, Err(error)) => return (Vec::new(), Some(error)),
     };
-    let read = |device| {
-        let mut query = query.clone();
-        query.device = device;
-        membudget::gpu_free(&query)
-    };
+    let read = |device| membudget::gpu_free(&query.clone().device(device));
     // No device at all, and a lost one, which has no id, show only when they are asked for.
     let unlisted =
         (0..count.max(1)).filter(|ordinal| devices.iter().all(|device| device.ordinal != Some(*ordinal)));

@@ -2,13 +2,12 @@
 
 mod measure;
 
-use std::io::Write;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use clap::Args;
-use membudget::{Error, HostInfo, HostQuery, HostWatch};
+use membudget::{Bound, Error, HostInfo, HostQuery, HostWatch, Limit};
 use serde_json::Value;
 
 use crate::json::{fields, names};
@@ -40,11 +39,11 @@ pub struct HostArgs {
 
 impl HostArgs {
     pub fn query(&self) -> HostQuery {
-        let mut query = HostQuery::default();
+        let mut query = HostQuery::default()
+            .ranks(self.ranks.get())
+            .reserve_bytes(self.reserve.unwrap_or(0))
+            .limit_bytes(self.limit.unwrap_or(0));
         query.root.clone_from(&self.root);
-        query.ranks = self.ranks.get();
-        query.reserve_bytes = self.reserve.unwrap_or(0);
-        query.limit_bytes = self.limit.unwrap_or(0);
         query
     }
 }
@@ -58,7 +57,7 @@ pub fn run(args: &HostArgs, output: &mut Output) -> Result<u8, Error> {
     if args.measure {
         return measure::run(&query, &host, output);
     }
-    output.set(json(&host), show::host::host(output.style, &query, &host));
+    output.set(json(&host), show::host::host(&query, &host));
     Ok(0)
 }
 
@@ -71,14 +70,19 @@ fn watch(query: &HostQuery, interval: Duration, output: &Output) -> Result<u8, E
         let text = if output.is_json {
             format!("{}\n", json(&host))
         } else {
-            show::host::watched(output.style, started.elapsed(), query, &host, warned)
+            show::host::watched(started.elapsed(), query, &host, warned)
         };
         warned = host.warnings;
-        if std::io::stdout().write_all(text.as_bytes()).is_err() {
+        if output.print(&text).is_err() {
             return Ok(0);
         }
         std::thread::sleep(interval);
     }
+}
+
+/// Whether the limit counts memory when it is mapped, and not when it is written.
+pub fn charges_mappings(bound: &Bound) -> bool {
+    matches!(bound.kind, Limit::Commit | Limit::RlimitAs | Limit::RlimitData | Limit::Job | Limit::JobProcess)
 }
 
 fn parse_interval(text: &str) -> Result<Duration, &'static str> {

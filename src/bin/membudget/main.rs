@@ -16,12 +16,11 @@ use args::Command;
 use membudget::{Error, ErrorKind, HostQuery};
 use output::Output;
 use serde_json::json;
-use show::Style;
 
 const FAILED: u8 = 2;
 
 fn main() -> ExitCode {
-    let mut output = Output { style: Style::for_stdout(), is_json: false, text: String::new() };
+    let mut output = Output::default();
     let outcome = match args::parse() {
         Ok((cli, hint)) => {
             output.is_json = cli.json;
@@ -34,7 +33,7 @@ fn main() -> ExitCode {
         }
         Err(error) => Err(args::one_line(&error)),
     };
-    let outcome = match io::stdout().write_all(output.text.as_bytes()) {
+    let outcome = match output.print(&output.text) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(format!("cannot write the answer: {error}"))
         }
@@ -76,8 +75,8 @@ fn machine(output: &mut Output) -> Result<u8, Error> {
     let host = membudget::host_headroom(&HostQuery::default())?;
     let (gpus, failure) = gpu::all(&gpu::query(None, None));
     let json = json!({ "host": host::json(&host), "gpus": gpu::json_list(&gpus) });
-    let gpu_report = show::gpu::gpus(output.style, &gpus);
-    output.set(json, show::machine(output.style, &host, gpu_report, failure.as_ref()));
+    let gpu_report = show::gpu::gpus(&gpus);
+    output.set(json, show::machine(&host, gpu_report, failure.as_ref()));
     match failure {
         // A machine without a GPU is an answer, but JSON has no place to say that one failed.
         Some(error) if output.is_json && error.kind() != ErrorKind::NoDevice => Err(error),

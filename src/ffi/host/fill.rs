@@ -15,19 +15,19 @@ use crate::named::Coded;
 pub const MB_FILL_LOCK: u32 = 0x1;
 
 /// `stopped_by`: the whole range is filled.
-pub const MB_STOP_COMPLETE: u32 = 1;
+pub const MB_FILL_STOP_COMPLETE: u32 = 1;
 /// `stopped_by`: a fresh reading shows no more room under some limit.
-pub const MB_STOP_LIMIT: u32 = 2;
+pub const MB_FILL_STOP_LIMIT: u32 = 2;
 /// `stopped_by`: the kernel gave back no more memory, though no reading shows why.
-pub const MB_STOP_NO_PROGRESS: u32 = 3;
+pub const MB_FILL_STOP_NO_PROGRESS: u32 = 3;
 /// `stopped_by`: filled pages began to leave for swap or for their file.
-pub const MB_STOP_PAGED_OUT: u32 = 4;
+pub const MB_FILL_STOP_PAGED_OUT: u32 = 4;
 /// `stopped_by`: no more could be locked, as a rule because of RLIMIT_MEMLOCK.
-pub const MB_STOP_LOCK_LIMIT: u32 = 5;
+pub const MB_FILL_STOP_LOCK_LIMIT: u32 = 5;
 /// `stopped_by`: the range's tmpfs, file or pool of huge pages has no more to give.
-pub const MB_STOP_BACKING: u32 = 6;
+pub const MB_FILL_STOP_BACKING: u32 = 6;
 /// `stopped_by`: the progress callback asked to stop.
-pub const MB_STOP_CALLBACK: u32 = 7;
+pub const MB_FILL_STOP_CALLBACK: u32 = 7;
 
 /// Gets the bytes filled so far, on the calling thread: every 8 MiB, while the fill waits, and at the end.
 /// Anything but 0 stops the fill. It must return: no longjmp and no exception.
@@ -64,7 +64,7 @@ growable!(mb_fill_query, 56);
 pub struct mb_fill_info {
     /// sizeof(mb_fill_info), set by the caller.
     pub struct_size: u32,
-    /// The `MB_STOP_*` that ended the fill.
+    /// The `MB_FILL_STOP_*` that ended the fill.
     pub stopped_by: u32,
     /// `MB_WARN_*` bits.
     pub warnings: u64,

@@ -39,7 +39,7 @@ pub const MB_KV_KNOWN_PROMPT_CACHE_BYTES: u64 = 0x2000;
 /// `mb_kv_plan.known`: that field holds a figure.
 pub const MB_KV_KNOWN_MAX_PROMPT_CACHE_BYTES: u64 = 0x4000;
 /// `mb_kv_plan.known`: that field holds a figure.
-pub const MB_KV_KNOWN_CHECKPOINTS: u64 = 0x8000;
+pub const MB_KV_KNOWN_CONTEXT_CHECKPOINTS: u64 = 0x8000;
 
 /// The answer of `mb_kv_budget`.
 ///
@@ -112,7 +112,7 @@ pub struct mb_kv_plan {
     /// llama-server, with the host's free memory: the largest safe `--cache-ram`.
     pub max_prompt_cache_bytes: u64,
     /// llama-server: the context checkpoints of each slot.
-    pub checkpoints: u64,
+    pub context_checkpoints: u64,
     /// The `MB_TYPE_*` of keys: the one asked, or else the engine's.
     pub k_type: u32,
     /// The `MB_TYPE_*` of values.
@@ -159,7 +159,7 @@ impl From<KvPlan> for mb_kv_plan {
             prompt_cache_bytes: known.take(MB_KV_KNOWN_PROMPT_CACHE_BYTES, plan.prompt_cache_bytes),
             max_prompt_cache_bytes: known
                 .take(MB_KV_KNOWN_MAX_PROMPT_CACHE_BYTES, plan.max_prompt_cache_bytes),
-            checkpoints: known.take(MB_KV_KNOWN_CHECKPOINTS, plan.checkpoints),
+            context_checkpoints: known.take(MB_KV_KNOWN_CONTEXT_CHECKPOINTS, plan.context_checkpoints),
             k_type: plan.k_type.code(),
             v_type: plan.v_type.code(),
             engine_version: array(plan.engine_version.unwrap_or_default()),

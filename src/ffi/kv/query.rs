@@ -2,6 +2,8 @@
 
 use std::ffi::c_char;
 
+use arrayvec::ArrayVec;
+
 use crate::error::{Error, Result};
 use crate::ffi::layer::mb_layer_run;
 use crate::ffi::model::{mb_inventory, mb_layer_weights};
@@ -52,6 +54,9 @@ pub const MB_KV_ON_CPU: u32 = 0x20;
 /// `mb_kv_query.flags`: the GPU's memory is the host's, so what llama-server keeps on the host comes out of
 /// `free_bytes` too.
 pub const MB_KV_UNIFIED_MEMORY: u32 = 0x40;
+/// `mb_kv_query.flags`, with `MB_KV_ON_CPU`: the limit counts memory that is reserved and never written, as
+/// Windows, strict overcommit and RLIMIT_AS do. llama-server's whole compute buffer is then counted.
+pub const MB_KV_COMMIT_LIMITED: u32 = 0x80;
 
 /// `engine`: llama.cpp's server. 0 means no engine, and a bare `layout`.
 pub const MB_ENGINE_LLAMA_SERVER: u32 = 1;
@@ -84,7 +89,7 @@ pub const MB_GIVEN_SPECULATIVE_TOKENS: u32 = 0x80;
 /// `given`: `prompt_cache_bytes` is meant, even when 0.
 pub const MB_GIVEN_PROMPT_CACHE: u32 = 0x100;
 /// `given`: `checkpoints` is meant, even when 0.
-pub const MB_GIVEN_CHECKPOINTS: u32 = 0x200;
+pub const MB_GIVEN_CONTEXT_CHECKPOINTS: u32 = 0x200;
 
 /// What to ask of `mb_kv_budget`. All figures are for one rank.
 ///
@@ -100,7 +105,7 @@ pub struct mb_kv_query {
     pub free_bytes: u64,
     /// The device's total. Needed for `MB_FRACTION_OF_TOTAL`.
     pub total_bytes: u64,
-    /// All the weights on this rank, a draft's too. 0 means this rank's share of `model` and `draft_model`.
+    /// All the weights on this rank, a draft's too. 0 means this rank's share of the two inventories.
     pub weights_bytes: u64,
     /// The activation peak, without graphs.
     pub activations_bytes: u64,
@@ -158,7 +163,7 @@ pub struct mb_kv_query {
     /// NULL, or the GPU's name or a part of it, such as "H100", for the defaults that depend on the card.
     pub gpu_name: *const c_char,
     /// NULL, or the model's tensors and widths.
-    pub model: *const mb_inventory,
+    pub inventory: *const mb_inventory,
     /// NULL, or each layer's tensors. Without them, a pipeline stage is charged for every layer's.
     pub layer_weights: *const mb_layer_weights,
     /// How many layers `layer_weights` has.
@@ -176,51 +181,64 @@ pub struct mb_kv_query {
     /// How many of the tensor-parallel ranks share each sequence's tokens. 0 means 1.
     pub context_parallel: u32,
     /// NULL, or the second model's tensors and widths.
-    pub draft_model: *const mb_inventory,
+    pub draft_inventory: *const mb_inventory,
     /// llama-server on a GPU: the host's headroom. 0 means unknown.
     pub host_free_bytes: u64,
     /// llama-server: the prompt cache (`--cache-ram`). 0 means 8 GiB, or as much as is safe.
     pub prompt_cache_bytes: u64,
     /// llama-server: the context checkpoints of each slot. 0 means 32, or as many as are safe.
-    pub checkpoints: u32,
+    pub context_checkpoints: u32,
     /// Must be 0.
     pub padding_2: u32,
 }
 growable!(mb_kv_query, 168);
 
-/// Room for the query's two masks, which Rust takes as slices.
-pub(super) struct Sets {
-    resident: [Cost; Cost::ALL.len()],
-    given: [Setting; Setting::ALL.len()],
-}
+/// Room for the query's `resident` mask, which Rust takes as a slice.
+pub(super) type Costs = ArrayVec<Cost, { Cost::ALL.len() }>;
 
-impl Default for Sets {
-    fn default() -> Self {
-        Self { resident: [Cost::Weights; Cost::ALL.len()], given: [Setting::Weights; Setting::ALL.len()] }
-    }
-}
+const GIVEN: [(u32, Setting); 10] = [
+    (MB_GIVEN_WEIGHTS, Setting::Weights),
+    (MB_GIVEN_ACTIVATIONS, Setting::Activations),
+    (MB_GIVEN_RUNTIME, Setting::Runtime),
+    (MB_GIVEN_RESERVE, Setting::Reserve),
+    (MB_GIVEN_FRACTION_OF, Setting::FractionOf),
+    (MB_GIVEN_K_TYPE, Setting::KType),
+    (MB_GIVEN_V_TYPE, Setting::VType),
+    (MB_GIVEN_SPECULATIVE_TOKENS, Setting::SpeculativeTokens),
+    (MB_GIVEN_PROMPT_CACHE, Setting::PromptCache),
+    (MB_GIVEN_CONTEXT_CHECKPOINTS, Setting::ContextCheckpoints),
+];
 
 /// All but the arrays.
 ///
 /// # Safety
-/// `gpu_name`, `model` and `draft_model` are each null, or valid for `'a`.
-pub(super) unsafe fn convert<'a>(query: &mb_kv_query, sets: &'a mut Sets) -> Result<KvQuery<'a>> {
+/// `gpu_name`, `inventory` and `draft_inventory` are each null, or valid for `'a`.
+pub(super) unsafe fn convert<'a>(query: &mb_kv_query, resident: &'a mut Costs) -> Result<KvQuery<'a>> {
     let flags = MB_KV_GRAPHS_MEASURED
         | MB_KV_FULL_WINDOW
         | MB_KV_UNIFIED
         | MB_KV_NO_FLASH_ATTENTION
         | MB_KV_NO_PREFIX_CACHING
         | MB_KV_ON_CPU
-        | MB_KV_UNIFIED_MEMORY;
+        | MB_KV_UNIFIED_MEMORY
+        | MB_KV_COMMIT_LIMITED;
     check_bits("flags", query.flags, flags)?;
     check_bits("padding", query.padding | query.padding_2, 0)?;
+    check_bits("given", query.given, GIVEN.iter().map(|(bit, _)| bit).sum())?;
+    check_bits("resident", query.resident, Cost::ALL.iter().map(|cost| cost.code()).sum())?;
+    resident.extend(Cost::ALL.iter().copied().filter(|cost| query.resident & cost.code() != 0));
+    let given = GIVEN.iter().filter(|(bit, _)| query.given & bit != 0);
     let has = |flag| query.flags & flag != 0;
     if query.graphs_measured_bytes != 0 && !has(MB_KV_GRAPHS_MEASURED) {
         return Err(Error::invalid("graphs_measured_bytes is set, but flags lacks MB_KV_GRAPHS_MEASURED"));
     }
     // SAFETY: by the contract above.
-    let (gpu_name, model, draft_model) = unsafe {
-        (borrowed_text("gpu_name", query.gpu_name)?, inventory(query.model)?, inventory(query.draft_model)?)
+    let (gpu_name, inventory, draft_inventory) = unsafe {
+        (
+            borrowed_text("gpu_name", query.gpu_name)?,
+            read_inventory(query.inventory)?,
+            read_inventory(query.draft_inventory)?,
+        )
     };
     Ok(KvQuery {
         free_bytes: query.free_bytes,
@@ -231,7 +249,7 @@ pub(super) unsafe fn convert<'a>(query: &mb_kv_query, sets: &'a mut Sets) -> Res
         graphs_estimate_bytes: query.graphs_estimate_bytes,
         graphs_measured_bytes: has(MB_KV_GRAPHS_MEASURED).then_some(query.graphs_measured_bytes),
         other_bytes: query.other_bytes,
-        resident: members("resident", query.resident, &mut sets.resident)?,
+        resident,
         kv_held_bytes: query.kv_held_bytes,
         reserve_bytes: query.reserve_bytes,
         fraction_ppm: query.fraction_ppm,
@@ -251,37 +269,30 @@ pub(super) unsafe fn convert<'a>(query: &mb_kv_query, sets: &'a mut Sets) -> Res
         no_flash_attention: has(MB_KV_NO_FLASH_ATTENTION),
         no_prefix_caching: has(MB_KV_NO_PREFIX_CACHING),
         engine: optional(query.engine, "engine is unknown")?,
-        given: members("given", query.given, &mut sets.given)?,
+        given: given.map(|(_, setting)| *setting as u32).sum(),
         gpu_name: gpu_name.unwrap_or_default(),
         on_cpu: has(MB_KV_ON_CPU),
+        commit_limited: has(MB_KV_COMMIT_LIMITED),
         unified_memory: has(MB_KV_UNIFIED_MEMORY),
-        model,
+        inventory,
         speculative_tokens: query.speculative_tokens,
         draft: optional(query.draft, "draft is unknown")?,
-        draft_model,
+        draft_inventory,
         context_parallel: query.context_parallel,
         host_free_bytes: query.host_free_bytes,
         prompt_cache_bytes: query.prompt_cache_bytes,
-        checkpoints: query.checkpoints,
+        context_checkpoints: query.context_checkpoints,
         ..KvQuery::default()
     })
 }
 
 /// # Safety
 /// `pointer` is null, or readable for the `struct_size` that it starts with.
-unsafe fn inventory(pointer: *const mb_inventory) -> Result<Inventory> {
+unsafe fn read_inventory(pointer: *const mb_inventory) -> Result<Inventory> {
     // SAFETY: by the contract above.
     unsafe { sized::read_or_default(pointer) }?.try_into()
 }
 
 fn optional<T: Coded>(code: u32, unknown: &'static str) -> Result<Option<T>> {
     (code != 0).then(|| decode(code, unknown)).transpose()
-}
-
-/// The values whose bits are set, written at the start of `room`.
-fn members<'a, T: Coded>(field: &'static str, bits: u32, room: &'a mut [T]) -> Result<&'a [T]> {
-    check_bits(field, bits, T::VALUES.iter().fold(0, |known, value| known | value.code()))?;
-    let values = T::VALUES.iter().filter(|value| bits & value.code() != 0);
-    room.iter_mut().zip(values).for_each(|(slot, value)| *slot = *value);
-    Ok(room.get(..bits.count_ones() as usize).unwrap_or_default())
 }

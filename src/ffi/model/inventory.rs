@@ -8,6 +8,8 @@ use crate::named::Coded;
 
 /// `mb_inventory.flags`: the model takes images or audio too.
 pub const MB_INVENTORY_MULTIMODAL: u32 = 0x1;
+/// `mb_inventory.flags`: llama.cpp has no flash attention for this model, and turns it off.
+pub const MB_INVENTORY_NO_FLASH_ATTENTION: u32 = 0x2;
 /// `mb_inventory.known`: the checkpoint declares that type.
 pub const MB_INVENTORY_KNOWN_KV_TYPE: u32 = 0x1;
 
@@ -117,11 +119,13 @@ macro_rules! convert_inventory {
 
 impl From<Inventory> for mb_inventory {
     fn from(inventory: Inventory) -> Self {
+        let bit = |bit: u32, is_set: bool| if is_set { bit } else { 0 };
         convert_inventory!(Self from inventory {
             struct_size: 0,
-            flags: if inventory.multimodal { MB_INVENTORY_MULTIMODAL } else { 0 },
+            flags: bit(MB_INVENTORY_MULTIMODAL, inventory.multimodal)
+                | bit(MB_INVENTORY_NO_FLASH_ATTENTION, inventory.no_flash_attention),
             kv_type: inventory.kv_type.map_or(0, Coded::code),
-            known: if inventory.kv_type.is_some() { MB_INVENTORY_KNOWN_KV_TYPE } else { 0 },
+            known: bit(MB_INVENTORY_KNOWN_KV_TYPE, inventory.kv_type.is_some()),
         })
     }
 }
@@ -130,11 +134,16 @@ impl TryFrom<mb_inventory> for Inventory {
     type Error = Error;
 
     fn try_from(inventory: mb_inventory) -> Result<Self> {
-        check_bits("mb_inventory.flags", inventory.flags, MB_INVENTORY_MULTIMODAL)?;
+        check_bits(
+            "mb_inventory.flags",
+            inventory.flags,
+            MB_INVENTORY_MULTIMODAL | MB_INVENTORY_NO_FLASH_ATTENTION,
+        )?;
         check_bits("mb_inventory.known", inventory.known, MB_INVENTORY_KNOWN_KV_TYPE)?;
         let kv_type = decode(inventory.kv_type, "mb_inventory.kv_type is unknown")?;
         Ok(convert_inventory!(Self from inventory {
             multimodal: inventory.flags & MB_INVENTORY_MULTIMODAL != 0,
+            no_flash_attention: inventory.flags & MB_INVENTORY_NO_FLASH_ATTENTION != 0,
             kv_type: (inventory.known & MB_INVENTORY_KNOWN_KV_TYPE != 0).then_some(kv_type),
         }))
     }

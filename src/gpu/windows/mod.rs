@@ -75,7 +75,7 @@ impl BackEnd for Windows<'_> {
     fn read(&self, device: &Identity, earlier: &[Reading]) -> Option<Reading> {
         self.reading(device, earlier).unwrap_or_else(|error| {
             let mut reading = Reading::new(GpuSource::Dxgi, Err(error));
-            reading.warnings = reading.warnings.with(Warning::BudgetUnknown, true);
+            reading.warnings = reading.warnings.with(Warning::WddmBudgetUnknown, true);
             Some(reading)
         })
     }

@@ -1,7 +1,8 @@
 //! Pages on Windows, which has nothing to make a cushion of. Other systems are refused before they get here.
 
 use super::Span;
-pub(super) use os::{check_writable, page_bytes};
+use crate::system::page::page_bytes;
+pub(super) use os::check_writable;
 
 #[derive(Clone, Copy)]
 pub(super) struct Pages {
@@ -57,18 +58,10 @@ mod os {
         MEM_COMMIT, MEMORY_BASIC_INFORMATION, PAGE_EXECUTE_READWRITE, PAGE_EXECUTE_WRITECOPY, PAGE_GUARD,
         PAGE_READWRITE, PAGE_WRITECOPY, VirtualLock, VirtualQuery,
     };
-    use windows_sys::Win32::System::SystemInformation::{GetSystemInfo, SYSTEM_INFO};
 
     use crate::error::Result;
     use crate::host::fill::{Span, unusable};
     use crate::system::files::Files;
-
-    pub fn page_bytes() -> usize {
-        let mut system = SYSTEM_INFO::default();
-        // SAFETY: `system` is writable.
-        unsafe { GetSystemInfo(&mut system) };
-        system.dwPageSize as usize
-    }
 
     pub fn check_writable(_files: &Files, range: Span) -> Result<()> {
         const WRITABLE: u32 =
@@ -111,10 +104,6 @@ mod os {
     use crate::error::Result;
     use crate::host::fill::{Span, unusable};
     use crate::system::files::Files;
-
-    pub fn page_bytes() -> usize {
-        4096
-    }
 
     pub fn check_writable(_files: &Files, _range: Span) -> Result<()> {
         Err(unusable("known to be mapped", 0))

@@ -7,6 +7,7 @@ use std::ptr::{null_mut, with_exposed_provenance_mut};
 use super::{Span, unusable};
 use crate::error::Result;
 use crate::system::files::{Files, text_of};
+use crate::system::page::page_bytes;
 use crate::system::records::Form;
 
 /// Linux 5.4 and 5.14. The libc crate lacks them for some C libraries.
@@ -100,11 +101,6 @@ impl Drop for Scratch {
         // SAFETY: the mapping is ours, and nothing points into it.
         unsafe { libc::munmap(pointer(self.0.start), self.0.len()) };
     }
-}
-
-pub(super) fn page_bytes() -> usize {
-    // SAFETY: takes no pointer.
-    unsafe { libc::sysconf(libc::_SC_PAGESIZE) }.unsigned_abs() as usize
 }
 
 /// From lines such as `7f00-7f10 rw-p ...`, which come in order.

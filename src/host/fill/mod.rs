@@ -15,7 +15,9 @@ use std::ops::ControlFlow;
 
 use crate::error::{Error, Result};
 use crate::named::named_enum;
+use crate::setters::setters;
 use crate::system::files::Files;
+use crate::system::page::page_bytes;
 use crate::warning::Warnings;
 
 /// Addresses, on page boundaries.
@@ -32,6 +34,14 @@ pub struct FillQuery {
     pub limit_bytes: u64,
     /// Lock the filled pages into memory.
     pub lock: bool,
+}
+
+impl FillQuery {
+    setters! {
+        reserve_bytes: u64,
+        limit_bytes: u64,
+        lock: bool,
+    }
 }
 
 named_enum! {
@@ -74,7 +84,8 @@ pub struct FillInfo {
 /// ```
 /// # #[cfg(any(target_os = "linux", windows))] {
 /// let mut pool = Vec::<u8>::with_capacity(16 << 20);
-/// let fill = membudget::host_fill(pool.spare_capacity_mut(), &Default::default())?;
+/// let query = membudget::FillQuery::default().reserve_bytes(64 << 20);
+/// let fill = membudget::host_fill(pool.spare_capacity_mut(), &query)?;
 /// pool.resize(fill.filled_bytes as usize, 0);
 /// # }
 /// # Ok::<(), membudget::Error>(())
@@ -90,7 +101,7 @@ pub fn host_fill_with_progress<T>(
     mut progress: impl FnMut(u64) -> ControlFlow<()>,
 ) -> Result<FillInfo> {
     let (start, bytes) = (range.as_mut_ptr().expose_provenance(), size_of_val(range));
-    let page_bytes = pages::page_bytes();
+    let page_bytes = page_bytes();
     let before = start % page_bytes;
     let page_span = if bytes == 0 { 0 } else { (before + bytes).next_multiple_of(page_bytes) };
     let within = |filled: u64| filled.saturating_sub(before as u64).min(bytes as u64);
@@ -106,7 +117,7 @@ pub(crate) fn fill_pages(
     progress: Progress,
 ) -> Result<FillInfo> {
     let files = Files::new(None)?;
-    let page_bytes = pages::page_bytes();
+    let page_bytes = page_bytes();
     let end =
         start.checked_add(bytes).ok_or(Error::invalid("the range runs past the end of the address space"))?;
     for (field, value) in [("address", start), ("bytes", bytes)] {

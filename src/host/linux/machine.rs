@@ -6,13 +6,13 @@ use std::sync::RwLock;
 
 use arrayvec::ArrayString;
 
-use super::{numa, syscalls};
+use super::numa;
 use crate::error::Result;
 use crate::system::files::{Files, Found, number};
 use crate::system::path::Place;
 use crate::system::records::Form;
 use crate::system::set::Set;
-use crate::system::table;
+use crate::system::{page, table};
 
 pub(super) const ARC_STATS: &str = "/proc/spl/kstat/zfs/arcstats";
 const MINOR: Form = Form { can_be_held: false, ..Form::TEXT.minor() };
@@ -80,7 +80,7 @@ fn page_bytes(files: &Files) -> Result<u64> {
         let size = table::read(files, SMAPS, Form::STREAMED, &["KernelPageSize"])?.read();
         return Ok(size.and_then(|[size]| size).unwrap_or(4096));
     }
-    let size = syscalls::page_bytes();
+    let size = page::page_bytes() as u64;
     if files.is_recording() {
         files.keep(SMAPS, format!("KernelPageSize: {} kB\n", size / 1024).as_bytes());
     }

@@ -1,6 +1,6 @@
 //! What the live process can ask the kernel without opening a file.
 
-pub(super) use os::{allowed_nodes, bound_nodes, page_bytes, rlimits};
+pub(super) use os::{allowed_nodes, bound_nodes, rlimits};
 
 /// Soft and hard; `None` is unlimited.
 pub(super) type Rlimit = [Option<u64>; 2];
@@ -22,11 +22,6 @@ mod os {
             unsafe { libc::getrlimit(resource, &mut limit) };
             [limit.rlim_cur, limit.rlim_max].map(|value| (value != libc::RLIM_INFINITY).then_some(value))
         })
-    }
-
-    pub fn page_bytes() -> u64 {
-        // SAFETY: takes no pointer.
-        unsafe { libc::sysconf(libc::_SC_PAGESIZE) }.unsigned_abs()
     }
 
     pub fn allowed_nodes() -> Option<Set> {
@@ -74,10 +69,6 @@ mod os {
 
     pub fn rlimits() -> [super::Rlimit; 2] {
         [[None; 2]; 2]
-    }
-
-    pub fn page_bytes() -> u64 {
-        4096
     }
 
     pub fn allowed_nodes() -> Option<Set> {

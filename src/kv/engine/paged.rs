@@ -14,7 +14,7 @@ pub(super) fn check(engine: Engine, query: &KvQuery) -> Result<()> {
             (query.kv_unified, "kv_unified"),
             (query.no_flash_attention, "no_flash_attention"),
             (query.gives(Setting::PromptCache), "prompt_cache_bytes"),
-            (query.gives(Setting::Checkpoints), "checkpoints"),
+            (query.gives(Setting::ContextCheckpoints), "context_checkpoints"),
             (query.host_free_bytes != 0, "host_free_bytes"),
             (query.draft.is_some() && drafts_nothing, "draft with 0 speculative_tokens"),
         ],
@@ -23,7 +23,7 @@ pub(super) fn check(engine: Engine, query: &KvQuery) -> Result<()> {
         let template = "{} is modelled only on a GPU: give that GPU's free memory";
         return Err(Error::with(ErrorKind::Unsupported, template, [engine.name().into()]));
     }
-    let (heads, ranks) = (query.model.heads, query.tensor_parallel.max(1));
+    let (heads, ranks) = (query.inventory.heads, query.tensor_parallel.max(1));
     if !heads.is_multiple_of(ranks) {
         let values = [engine.name().into(), heads.into(), ranks.into()];
         return Err(Error::invalid_with("{} cannot divide {} attention heads among {} ranks", values));
@@ -42,7 +42,7 @@ pub(super) fn check(engine: Engine, query: &KvQuery) -> Result<()> {
 pub(super) fn cache_type(engine: Engine, query: &KvQuery, default: ElementType) -> Result<ElementType> {
     let given = |setting, element_type| query.gives(setting).then_some(element_type);
     let (keys, values) = (given(Setting::KType, query.k_type), given(Setting::VType, query.v_type));
-    let chosen = keys.or(query.model.kv_type).unwrap_or(default);
+    let chosen = keys.or(query.inventory.kv_type).unwrap_or(default);
     if let Some(values) = values.filter(|values| *values != chosen) {
         let names = [engine.name(), chosen.name(), values.name()].map(Value::Name);
         return Err(Error::invalid_with("{} has one type for keys and values, not {} and {}", names));

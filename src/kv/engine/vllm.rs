@@ -45,7 +45,7 @@ pub(super) fn plan(asked: &KvQuery, lists: Lists) -> Result<KvPlan> {
     plan.warnings = (plan.warnings)
         .with(Warning::CardAssumed, card_is_assumed)
         .with(Warning::EngineApproximated, card.is(Kind::Amd) || is_unproved(query, lists))
-        .with(Warning::ProjectorUncounted, query.model.multimodal && !asked.gives(Setting::Activations));
+        .with(Warning::ProjectorUncounted, query.inventory.multimodal && !asked.gives(Setting::Activations));
     // The advice for the activations already asks for the graphs.
     let lacks_graphs = has_activations(asked) && !has_graphs(asked);
     plan.warnings = plan.warnings.with(Warning::GraphsUncounted, lacks_graphs);
@@ -93,7 +93,8 @@ fn with_defaults<'a>(asked: &KvQuery<'a>, lists: Lists, card: Card) -> Result<Kv
     let mut query = asked.clone();
     let is_compressed = lists.any(|run| run.kind == LayerKind::Compressed);
     // On Blackwell it takes fp8 for GLM's sparse attention, which has 64 heads, and not for DeepSeek's.
-    let is_glm = asked.model.heads == 64 && lists.any(|run| run.kind == LayerKind::Latent && run.is_sparse());
+    let is_glm =
+        asked.inventory.heads == 64 && lists.any(|run| run.kind == LayerKind::Latent && run.is_sparse());
     let default_type = if is_compressed || (is_glm && card.is(Kind::Blackwell)) {
         ElementType::Fp8
     } else {
@@ -103,7 +104,7 @@ fn with_defaults<'a>(asked: &KvQuery<'a>, lists: Lists, card: Card) -> Result<Kv
     query.v_type = query.k_type;
     query.weights_bytes = lists.weights_bytes(asked, asked.draft == Some(Draft::Mtp))?;
     if asked.sequence_tokens == 0 {
-        query.sequence_tokens = asked.model.context_tokens;
+        query.sequence_tokens = asked.inventory.context_tokens;
     }
     if asked.draft == Some(Draft::Mtp) {
         query.speculative_tokens = asked.speculative_tokens.max(1);
@@ -248,7 +249,7 @@ fn write_flags(asked: &KvQuery, query: &KvQuery, lists: Lists, plan: &mut KvPlan
         ElementType::Fp8 | ElementType::Nvfp4 => {
             flags.add(format_args!("--kv-cache-dtype {}", query.k_type.name()))?
         }
-        _ if query.model.kv_type.is_none() => (),
+        _ if query.inventory.kv_type.is_none() => (),
         ElementType::Bf16 => flags.add("--kv-cache-dtype bfloat16")?,
         _ => flags.add("--kv-cache-dtype float16")?,
     }

@@ -76,6 +76,7 @@ fn mark_for_engines(config: &Config, layers: &mut [LayerRun]) {
     let windows = Windows {
         are_interleaved: if config.family.is_listed() { config.family.interleaves() } else { are_mixed },
         are_listed: are_mixed && config.keys.raw("layer_types").is_some(),
+        are_nested: config.is_nested(),
     };
     in_engines::mark_windows(&config.name, &windows, layers);
 }

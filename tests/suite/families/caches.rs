@@ -6,18 +6,17 @@ use membudget::{
 use serde_json::{Value, json};
 
 use super::config_files::config;
-use crate::support::{assert_fails, build, bytes_per_token, letters};
+use crate::support::{assert_fails, bytes_per_token, letters};
 
 fn read(family: &str, more: Value) -> ModelInfo {
     read_config(&config(family, more)).unwrap()
 }
 
 fn plan(model: &ModelInfo, sequence_tokens: u64, tensor_parallel: u32) -> KvPlan {
-    let query = build!(KvQuery {
-        runs: &model.runs,
-        sequence_tokens: sequence_tokens,
-        tensor_parallel: tensor_parallel
-    });
+    let query = KvQuery::default()
+        .runs(&model.runs)
+        .sequence_tokens(sequence_tokens)
+        .tensor_parallel(tensor_parallel);
     kv_budget(&query).unwrap()
 }
 
@@ -60,7 +59,7 @@ fn a_shared_indexer_costs_nothing_but_keeps_the_sparse_row() {
         json!({"index_topk_freq": 4, "index_skip_topk_offset": 3}),
     ] {
         let runs = read("glm_moe_dsa", more).runs;
-        let plan = kv_budget(&build!(KvQuery { runs: &runs, k_type: ElementType::Fp8 })).unwrap();
+        let plan = kv_budget(&KvQuery::default().runs(&runs).k_type(ElementType::Fp8)).unwrap();
         assert_eq!(plan.bytes_per_token, Some(6 * 656 + 3 * 132));
     }
     let sparse = json!({"sparse_attention_freq": [0, 0, 1, 1, 1, 1], "sparse_index_dim": 64});
@@ -97,7 +96,7 @@ fn a_looped_or_doubled_layer_has_a_cache_for_each_pass_and_one_place_in_a_pipeli
     assert_eq!((longcat.layers, bytes_per_token(&longcat.runs)), (3, 6 * 1152));
     for (family, more) in [("nanbeige", json!({"num_loops": 3})), ("ouro", json!({"total_ut_steps": 3}))] {
         let runs = read(family, more).runs;
-        let stage = kv_budget(&build!(KvQuery { runs: &runs, layer_begin: 4 })).unwrap();
+        let stage = kv_budget(&KvQuery::default().runs(&runs).layer_begin(4)).unwrap();
         assert_eq!(stage.bytes_per_token, Some(2 * 3 * 16_384));
     }
 }
@@ -106,7 +105,7 @@ fn a_looped_or_doubled_layer_has_a_cache_for_each_pass_and_one_place_in_a_pipeli
 fn an_engine_without_a_familys_latent_kernel_stores_its_heads() {
     let runs = read("minicpm3", json!({"v_head_dim": 64})).runs;
     let per_token =
-        |layout| kv_budget(&build!(KvQuery { runs: &runs, layout: layout })).unwrap().bytes_per_token;
+        |layout| kv_budget(&KvQuery::default().runs(&runs).layout(layout)).unwrap().bytes_per_token;
     assert_eq!(per_token(Layout::Plain), Some(6 * 288 * 2));
     assert_eq!(per_token(Layout::LlamaCpp), Some(6 * 32 * (96 + 64) * 2));
     assert!(per_token(Layout::Vllm) >= per_token(Layout::LlamaCpp));

@@ -3,7 +3,7 @@
 use membudget::{ElementType, Error, ErrorKind, KvQuery, ModelInfo, Warning, kv_budget, read_model};
 use serde_json::{Value, json};
 
-use crate::support::{Folder, assert_fails, build, bytes_per_token, letters};
+use crate::support::{Folder, assert_fails, bytes_per_token, letters};
 
 fn read(text: impl AsRef<[u8]>) -> Result<ModelInfo, Error> {
     read_model(Folder::new().write("config.json", text))
@@ -160,7 +160,7 @@ fn an_unlisted_family_has_the_windows_that_it_declares_and_its_warning_reaches_t
     ] {
         let model = read(config("new\u{1b}family", more)).unwrap();
         assert_eq!((letters(&model.runs).as_str(), model.family.as_str()), (layers, "new\\u{1b}family"));
-        let plan = kv_budget(&build!(KvQuery { runs: &model.runs })).unwrap();
+        let plan = kv_budget(&KvQuery::default().runs(&model.runs)).unwrap();
         assert!(
             model.warnings.contains(Warning::UnlistedFamily)
                 && plan.warnings.contains(Warning::UnlistedFamily)
@@ -222,4 +222,14 @@ fn a_broken_file_gets_an_error_that_names_the_cause() {
     ] {
         assert_fails(read(text), ErrorKind::Unreadable, &["config.json", cause]);
     }
+}
+
+#[test]
+fn sglang_pools_step_3_7s_windows_only_from_a_text_config() {
+    let kinds = ["full_attention", "sliding_attention", "sliding_attention"].repeat(2);
+    let keys = json!({"sliding_window": 512, "layer_types": kinds});
+    let is_whole = |text: String| read(text).unwrap().runs.iter().any(|run| run.full_in_sglang);
+    let nested =
+        format!(r#"{{"model_type": "step3p7", "text_config": {}}}"#, config("step3p5", keys.clone()));
+    assert!(is_whole(config("step3p7", keys)) && !is_whole(nested));
 }

@@ -5,8 +5,8 @@ use membudget::{
 };
 use serde_json::Value;
 
+use crate::support::Folder;
 use crate::support::gguf::{Gguf, array, string};
-use crate::support::{Folder, build};
 
 const TOKENS: u64 = 65_536;
 /// Each by its type, its sizes in the table, and what we answer. docs/families.md gives the reasons.
@@ -37,7 +37,7 @@ fn elements_held(model: &ModelInfo) -> u64 {
         let rows = u64::from(run.layers) * TOKENS / u64::from(run.compress_tokens.max(1));
         if run.kind == LayerKind::Indexed { 0 } else { rows * (size - size / 32) }
     };
-    let plan = kv_budget(&build!(KvQuery { runs: &runs, sequence_tokens: TOKENS })).unwrap();
+    let plan = kv_budget(&KvQuery::default().runs(&runs).sequence_tokens(TOKENS)).unwrap();
     (plan.needed_bytes.unwrap() + runs.iter().map(unscaled).sum::<u64>()) / 2
 }
 
@@ -98,18 +98,17 @@ fn each_architecture_is_planned_to_the_byte_as_libllama_plans_it() {
         for plan in &row[2..] {
             let words: Vec<_> = plan.split(' ').collect();
             let number = |at: usize| words[at].parse::<u64>().unwrap();
-            let query = build!(KvQuery {
-                runs: &model.runs,
-                layout: Layout::LlamaCpp,
-                sequence_tokens: number(0),
-                sequences: number(1),
-                batch_tokens: number(2) as u32,
-                k_type: element_type(words[3]),
-                v_type: element_type(words[4]),
-                kv_unified: number(5) == 1,
-                full_window: number(6) == 1,
-                no_flash_attention: number(7) == 0
-            });
+            let query = KvQuery::default()
+                .runs(&model.runs)
+                .layout(Layout::LlamaCpp)
+                .sequence_tokens(number(0))
+                .sequences(number(1))
+                .batch_tokens(number(2) as u32)
+                .k_type(element_type(words[3]))
+                .v_type(element_type(words[4]))
+                .kv_unified(number(5) == 1)
+                .full_window(number(6) == 1)
+                .no_flash_attention(number(7) == 0);
             let needed = kv_budget(&query).map(|plan| plan.needed_bytes);
             if needed != Ok(Some(number(8))) {
                 faults.push(format!("{} {plan}: {needed:?}", row[0]));

@@ -1,8 +1,8 @@
 //! Windows' budget and counters, through the C ABI. The doubles replace system libraries, so these tests
 //! run only where `.ci/windows` asks for them.
 
-use membudget::GpuLimit::{Budget, Commit, Driver, Host};
-use membudget::Warning::{BudgetUnknown, NoContext, OtherProcessesUncounted};
+use membudget::GpuLimit::{Commit, Driver, Host, WddmBudget};
+use membudget::Warning::{NoContext, OtherProcessesUncounted, WddmBudgetUnknown};
 
 use crate::support::gpu::Rig;
 
@@ -30,21 +30,21 @@ fn the_counters_show_the_use_that_hip_and_the_budget_miss() {
 fn the_budget_binds_an_idle_nvidia_card_with_or_without_cuda() {
     let rig = Rig::new("id=a1 luid=9 name=RTX3070 total=8192 cuda=7900 nvml=7800 budget=7248 own=134");
     let answer = rig.run("context:0 current");
-    assert_eq!(answer.assert_free(7114, &[]).assert_limited_by(Budget).calls("PdhOpenQueryW"), 0);
+    assert_eq!(answer.assert_free(7114, &[]).assert_limited_by(WddmBudget).calls("PdhOpenQueryW"), 0);
     assert_eq!(
         rig.run("list current").assert_free(7114, &[NoContext]).text("list"),
         "0=GPU-a1a1a1a1-a1a1-a1a"
     );
     rig.set("DOUBLE_FAIL", "QueryVideoMemoryInfo=-1")
         .run("context:0 current")
-        .assert_free(7800, &[BudgetUnknown]);
+        .assert_free(7800, &[WddmBudgetUnknown]);
 }
 
 #[test]
 #[ignore = "needs the DXGI and PDH doubles"]
 fn alike_cards_are_matched_by_luid_and_the_counters_stand_in_for_nvml() {
     let rig = Rig::new("id=a1 luid=1 budget=23000 used=20576; id=b2 luid=2 budget=23000 used=10576");
-    rig.run("ordinal:1").assert_free(20000, &[NoContext, BudgetUnknown]);
+    rig.run("ordinal:1").assert_free(20000, &[NoContext, WddmBudgetUnknown]);
     let rig = rig.set("DOUBLE_ORDER", "1 0").set("DOUBLE_FAIL", "nvmlInit_v2=18");
     rig.run("context:0 current").assert_free(14000, &[]);
     rig.run("context:1 current").assert_free(4000, &[]);
@@ -68,7 +68,7 @@ fn without_sane_counters_the_budget_answers_with_a_warning() {
     {
         let rig = Rig::new(&format!("{RADEON} own=800 {counters}"))
             .set("DOUBLE_FAIL", &format!("nvmlInit_v2=9 {failure}"));
-        rig.run("current").assert_free(23000, &[OtherProcessesUncounted]).assert_limited_by(Budget);
+        rig.run("current").assert_free(23000, &[OtherProcessesUncounted]).assert_limited_by(WddmBudget);
     }
     without_nvidia(&format!("{RADEON} used=24600")).run("current").assert_free(0, &[]);
 }

@@ -157,8 +157,7 @@ fn what_cannot_be_read_is_an_error_that_names_the_file() {
 #[test]
 fn a_capture_of_release_1_keeps_replaying() {
     let root = source("tests/release-1/capture");
-    let host =
-        membudget::host_headroom(&crate::support::build!(membudget::HostQuery { root: Some(root) })).unwrap();
+    let host = membudget::host_headroom(&membudget::HostQuery::default().root(root)).unwrap();
     assert_eq!((host.cgroup_limit_bytes, host.limited_by), (Some(256 << 20), membudget::Limit::Cgroup));
     // The sibling's memory.min keeps 128 MiB, and the kernel killed the process just short of the rest.
     assert!((120 << 20..127 << 20).contains(&host.headroom_bytes), "{host:?}");

@@ -4,8 +4,8 @@ use std::ops::ControlFlow;
 
 use membudget::{FillQuery, FillStop, HostQuery, HostWatch, host_fill, host_fill_with_progress};
 
+use crate::support::MIB;
 use crate::support::machine::Machine;
-use crate::support::{MIB, build};
 
 #[test]
 #[cfg(any(target_os = "linux", windows))]
@@ -29,7 +29,7 @@ fn a_fill_stops_for_its_callback_and_for_the_callers_limit() {
     let fill =
         host_fill_with_progress(pool.spare_capacity_mut(), &FillQuery::default(), stop_once_begun).unwrap();
     assert!(fill.stopped_by == FillStop::Callback && fill.filled_bytes <= 8 * MIB, "{fill:?}");
-    let fill = host_fill(pool.spare_capacity_mut(), &build!(FillQuery { limit_bytes: MIB })).unwrap();
+    let fill = host_fill(pool.spare_capacity_mut(), &FillQuery::default().limit_bytes(MIB)).unwrap();
     assert_eq!((fill.filled_bytes, fill.stopped_by), (0, FillStop::Limit));
 }
 
@@ -37,7 +37,7 @@ fn a_fill_stops_for_its_callback_and_for_the_callers_limit() {
 #[cfg_attr(target_os = "macos", ignore = "memory is probed on Linux and Windows only")]
 fn a_watch_follows_a_new_limit_and_a_move() {
     let machine = Machine::new(64.0, 50.0);
-    let mut watch = HostWatch::open(&build!(HostQuery { root: Some(machine.0.path().into()) })).unwrap();
+    let mut watch = HostWatch::open(&HostQuery::default().root(machine.0.path())).unwrap();
     assert_eq!(watch.read().unwrap(), machine.assert_room(50.0));
     machine.member("0::/a").v2("a", &[("memory.max", 8.0)]);
     assert_eq!(watch.read().unwrap(), machine.assert_room(8.0));

@@ -3,7 +3,7 @@
 use membudget::{HostQuery, Limit, Warning};
 
 use crate::support::machine::{Machine, assert_allowance};
-use crate::support::{GIB, MIB, assert_near, build, gib, list};
+use crate::support::{GIB, MIB, assert_near, gib, list};
 
 /// An 8 GiB container on a roomy host.
 fn container(rows: &[(&str, f64)]) -> Machine {
@@ -217,7 +217,7 @@ fn only_a_namespace_without_a_limit_may_hide_one() {
     machine.v2("", &[("memory.current", 3.0), ("inactive_file", 2.0)]);
     assert_eq!(list(machine.assert_room(50.0).warnings), [Warning::LimitMayBeHidden]);
 
-    let host = machine.ask(build!(HostQuery { limit_bytes: 4 * GIB })).unwrap();
+    let host = machine.ask(HostQuery::default().limit_bytes(4 * GIB)).unwrap();
     assert_allowance(host.headroom_bytes, 3.0);
     assert_eq!((host.limited_by, list(host.warnings)), (Limit::Caller, vec![]));
 }
@@ -242,7 +242,7 @@ fn slurms_variables_stand_in_only_where_no_limit_is_visible() {
 fn a_looser_limit_from_the_caller_does_not_lift_slurms() {
     let machine = Machine::new(512.0, 480.0);
     machine.environ("SLURM_MEM_PER_NODE=4096").v2("", &[("memory.current", 1.0)]);
-    let ask = |limit| machine.ask(build!(HostQuery { limit_bytes: limit * GIB })).unwrap();
+    let ask = |limit| machine.ask(HostQuery::default().limit_bytes(limit * GIB)).unwrap();
     assert_allowance(ask(100).headroom_bytes, 3.0);
     assert_eq!((ask(4).limited_by, list(ask(4).warnings)), (Limit::Caller, vec![]));
 }
@@ -304,7 +304,7 @@ fn rlimits_bind_each_rank_and_are_not_divided() {
     );
 
     let share =
-        |ranks| machine.ask(build!(HostQuery { ranks: ranks, reserve_bytes: GIB })).unwrap().share_bytes;
+        |ranks| machine.ask(HostQuery::default().ranks(ranks).reserve_bytes(GIB)).unwrap().share_bytes;
     assert_allowance(share(2), 2.0);
     assert_eq!(share(7), (gib(7.0) - 17 * MIB) / 7);
 }

@@ -2,10 +2,10 @@
 
 use membudget::{
     Cost, Draft, ElementType, Engine, ErrorKind, FractionOf, Inventory, KvQuery, LayerKind, LayerRun,
-    LayerWeights, Layout, Setting, Warning, kv_budget,
+    LayerWeights, Layout, Warning, kv_budget,
 };
 
-use crate::support::{GIB, MIB, assert_fails, build, full, list};
+use crate::support::{GIB, MIB, assert_fails, full, list};
 
 /// Llama 3.1 8B's cache: 128 KiB a token.
 fn llama() -> [LayerRun; 1] {
@@ -20,25 +20,23 @@ fn hybrid() -> [LayerRun; 2] {
 
 /// 16 GiB: 1 for each of the embedding and the output, and 14 in 32 layers.
 fn inventory() -> Inventory {
-    build!(Inventory {
-        embedding_bytes: GIB,
-        output_bytes: GIB,
-        layer_bytes: 14 * GIB,
-        context_tokens: 131_072,
-        heads: 32
-    })
+    Inventory::default()
+        .embedding_bytes(GIB)
+        .output_bytes(GIB)
+        .layer_bytes(14 * GIB)
+        .context_tokens(131_072)
+        .heads(32)
 }
 
 fn on_h100(engine: Engine, runs: &[LayerRun]) -> KvQuery<'_> {
-    build!(KvQuery {
-        engine: Some(engine),
-        gpu_name: "NVIDIA H100 80GB HBM3",
-        free_bytes: 79 * GIB,
-        total_bytes: 80 * GIB,
-        runs: runs,
-        model: inventory(),
-        sequence_tokens: 8192
-    })
+    KvQuery::default()
+        .engine(engine)
+        .gpu_name("NVIDIA H100 80GB HBM3")
+        .free_bytes(79 * GIB)
+        .total_bytes(80 * GIB)
+        .runs(runs)
+        .inventory(inventory())
+        .sequence_tokens(8192)
 }
 
 fn changed<'a>(query: &KvQuery<'a>, change: impl Fn(&mut KvQuery<'a>)) -> KvQuery<'a> {
@@ -56,12 +54,12 @@ fn vllm_keeps_a_context_and_a_margin_unless_told_otherwise() {
         [plan.runtime_bytes, plan.reserve_bytes, plan.unused_bytes].map(|bytes| bytes / MIB)
     };
     assert_eq!(kept(query.clone()), [550, 1024, 0]);
-    assert_eq!(kept(changed(&query, |query| query.activations_bytes = 4 * GIB)), [550, 3072, 0]);
-    assert_eq!(kept(changed(&query, |query| query.given = &[Setting::Runtime, Setting::Reserve])), [0, 0, 0]);
-    assert_eq!(kept(changed(&query, |query| query.gpu_name = "AMD Instinct MI300X")), [550, 3072, 0]);
+    assert_eq!(kept(query.clone().activations_bytes(4 * GIB)), [550, 3072, 0]);
+    assert_eq!(kept(query.clone().runtime_bytes(0).reserve_bytes(0)), [0, 0, 0]);
+    assert_eq!(kept(query.clone().gpu_name("AMD Instinct MI300X")), [550, 3072, 0]);
     // Its fraction is of the total, and what that leaves counts towards the margin.
-    assert_eq!(kept(changed(&query, |query| query.fraction_ppm = 900_000)), [550, 0, 7 * 1024]);
-    assert_eq!(kept(changed(&query, |query| query.fraction_ppm = 981_250)), [550, 512, 512]);
+    assert_eq!(kept(query.clone().fraction_ppm(900_000)), [550, 0, 7 * 1024]);
+    assert_eq!(kept(query.clone().fraction_ppm(981_250)), [550, 512, 512]);
 }
 
 #[test]
@@ -108,11 +106,12 @@ fn an_unknown_card_gets_the_costliest_defaults_and_a_warning() {
 #[test]
 fn a_checkpoints_cache_type_is_only_an_engines_default() {
     let runs = llama();
-    let query = changed(&on_h100(Engine::Vllm, &runs), |query| query.model.kv_type = Some(ElementType::Fp8));
+    let query =
+        changed(&on_h100(Engine::Vllm, &runs), |query| query.inventory.kv_type = Some(ElementType::Fp8));
     let chosen = |query: KvQuery| kv_budget(&query).map(|plan| (plan.v_type, plan.bytes_per_token)).unwrap();
     assert_eq!(chosen(query.clone()), (ElementType::Fp8, Some(64 << 10)));
     let in_16_bits = (ElementType::F16, Some(128 << 10));
-    assert_eq!(chosen(changed(&query, |query| query.given = &[Setting::KType])), in_16_bits);
+    assert_eq!(chosen(query.clone().k_type(ElementType::F16)), in_16_bits);
     assert_eq!(chosen(changed(&query, |query| query.engine = None)), in_16_bits);
 }
 
@@ -138,7 +137,7 @@ fn sglangs_slots_limit_its_requests() {
     let query = changed(&on_h100(Engine::Sglang, &runs), |query| query.sequence_tokens = 100);
     let plan = kv_budget(&query).unwrap();
     assert_eq!(plan.max_sequences, plan.state_slots.map(|slots| slots / 5));
-    let plan = kv_budget(&changed(&query, |query| query.no_prefix_caching = true)).unwrap();
+    let plan = kv_budget(&query.clone().no_prefix_caching(true)).unwrap();
     assert_eq!(plan.max_sequences, plan.state_slots);
 }
 
@@ -148,17 +147,17 @@ fn a_setting_that_an_engine_lacks_is_an_error_that_names_both() {
     for engine in [Engine::Vllm, Engine::Sglang] {
         let query = on_h100(engine, &runs);
         for (query, cause) in [
-            (changed(&query, |query| query.kv_unified = true), "kv_unified"),
-            (changed(&query, |query| query.given = &[Setting::PromptCache]), "prompt_cache_bytes"),
-            (changed(&query, |query| query.k_type = ElementType::Q8_0), "q8_0"),
-            (changed(&query, |query| query.v_type = ElementType::Fp8), "not f16 and fp8"),
-            (changed(&query, |query| query.layout = Layout::LlamaCpp), "llama.cpp layout"),
-            (changed(&query, |query| query.tensor_parallel = 64), "32 attention heads among 64 ranks"),
-            (changed(&query, |query| query.context_parallel = 2), "context_parallel 2"),
+            (query.clone().kv_unified(true), "kv_unified"),
+            (query.clone().prompt_cache_bytes(0), "prompt_cache_bytes"),
+            (query.clone().k_type(ElementType::Q8_0), "q8_0"),
+            (query.clone().v_type(ElementType::Fp8), "not f16 and fp8"),
+            (query.clone().layout(Layout::LlamaCpp), "llama.cpp layout"),
+            (query.clone().tensor_parallel(64), "32 attention heads among 64 ranks"),
+            (query.clone().context_parallel(2), "context_parallel 2"),
         ] {
             assert_fails(kv_budget(&query), ErrorKind::InvalidArgument, &[engine.name(), cause]);
         }
-        let on_cpu = changed(&query, |query| query.on_cpu = true);
+        let on_cpu = query.clone().on_cpu(true);
         assert_fails(kv_budget(&on_cpu), ErrorKind::Unsupported, &[engine.name(), "GPU"]);
     }
 }
@@ -189,10 +188,8 @@ fn the_flags_say_what_was_planned() {
 fn the_flags_leave_a_reserve_alone() {
     let runs = llama();
     let plan = |engine| {
-        let mut query = on_h100(engine, &runs);
-        (query.reserve_bytes, query.activations_bytes) = (10 * GIB, 2 * GIB);
-        (query.free_bytes, query.fraction_ppm, query.given) = (80 * GIB, 900_000, &[Setting::Runtime]);
-        kv_budget(&query).unwrap()
+        let query = on_h100(engine, &runs).free_bytes(80 * GIB).fraction_ppm(900_000).reserve_bytes(10 * GIB);
+        kv_budget(&query.activations_bytes(2 * GIB).runtime_bytes(0)).unwrap()
     };
     // Of 72 GiB, 60 are left for the weights and the pool.
     assert!(plan(Engine::Sglang).engine_flags.as_str().starts_with("--mem-fraction-static 0.75 "));
@@ -202,16 +199,16 @@ fn the_flags_leave_a_reserve_alone() {
 #[test]
 fn a_stage_or_a_rank_pays_for_its_share_of_the_weights() {
     let runs = llama();
-    let mut layer_weights = [build!(LayerWeights { layer_bytes: 256 * MIB }); 32];
+    let mut layer_weights = [LayerWeights::default().layer_bytes(256 * MIB); 32];
     layer_weights[31].layer_bytes += 6 * GIB;
-    let query = build!(KvQuery { runs: &runs, model: inventory(), layer_weights: &layer_weights });
+    let query = KvQuery::default().runs(&runs).inventory(inventory()).layer_weights(&layer_weights);
     let gib = |query: KvQuery| kv_budget(&query).unwrap().weights_bytes as f64 / GIB as f64;
     assert_eq!(gib(query.clone()), 16.0);
-    assert_eq!(gib(changed(&query, |query| query.tensor_parallel = 4)), 4.0);
-    assert_eq!(gib(changed(&query, |query| query.layer_end = 16)), 5.0);
-    assert_eq!(gib(changed(&query, |query| query.layer_begin = 16)), 11.0);
+    assert_eq!(gib(query.clone().tensor_parallel(4)), 4.0);
+    assert_eq!(gib(query.clone().layer_end(16)), 5.0);
+    assert_eq!(gib(query.clone().layer_begin(16)), 11.0);
     assert_eq!(gib(changed(&query, |query| (query.layer_end, query.layer_weights) = (16, &[]))), 15.0);
-    assert_eq!(gib(changed(&query, |query| query.given = &[Setting::Weights])), 0.0);
+    assert_eq!(gib(query.clone().weights_bytes(0)), 0.0);
     let short = changed(&query, |query| (query.layer_end, query.layer_weights) = (16, &layer_weights[1..]));
     assert_fails(kv_budget(&short), ErrorKind::InvalidArgument, &["31 layers, but the runs have 32"]);
 }
@@ -219,9 +216,10 @@ fn a_stage_or_a_rank_pays_for_its_share_of_the_weights() {
 #[test]
 fn a_draft_lives_on_the_last_stage() {
     let (runs, draft_runs) = (llama(), [full(4, 8, 128)]);
-    let layer_weights = [build!(LayerWeights { layer_bytes: 448 * MIB }); 32];
-    let mut query = build!(KvQuery { runs: &runs, model: inventory(), layer_weights: &layer_weights });
-    (query.draft, query.draft_runs, query.draft_model.layer_bytes) = (Some(Draft::Model), &draft_runs, GIB);
+    let layer_weights = [LayerWeights::default().layer_bytes(448 * MIB); 32];
+    let mut query = KvQuery::default().runs(&runs).inventory(inventory()).layer_weights(&layer_weights);
+    (query.draft, query.draft_runs, query.draft_inventory.layer_bytes) =
+        (Some(Draft::Model), &draft_runs, GIB);
     let stage = |begin, end| {
         let plan =
             kv_budget(&changed(&query, |query| (query.layer_begin, query.layer_end) = (begin, end))).unwrap();
@@ -234,16 +232,14 @@ fn a_draft_lives_on_the_last_stage() {
 fn an_engine_loads_prediction_layers_only_to_draft_with_them() {
     let (runs, draft_runs) = (llama(), [full(1, 8, 128)]);
     let mut query = on_h100(Engine::Vllm, &runs);
-    (query.model.prediction_bytes, query.model.prediction_layers, query.activations_bytes) = (GIB, 1, GIB);
+    (query.inventory.prediction_bytes, query.inventory.prediction_layers, query.activations_bytes) =
+        (GIB, 1, GIB);
     query.graphs_measured_bytes = Some(0);
     let cost = |query: KvQuery| {
         kv_budget(&query).map(|plan| (plan.weights_bytes / GIB, list(plan.warnings))).unwrap()
     };
     assert_eq!(cost(query.clone()), (16, vec![]));
-    assert_eq!(
-        cost(changed(&query, |query| query.speculative_tokens = 2)),
-        (16, vec![Warning::MtpUncounted])
-    );
+    assert_eq!(cost(query.clone().speculative_tokens(2)), (16, vec![Warning::MtpUncounted]));
     assert_eq!(cost(changed(&query, |query| query.engine = None)), (17, vec![Warning::MtpUncounted]));
     assert_eq!(
         cost(changed(&query, |query| (query.draft, query.draft_runs) = (Some(Draft::Mtp), &draft_runs))),
@@ -262,11 +258,10 @@ fn vllms_graphs_and_missing_prediction_tensors_are_named() {
 
 #[test]
 fn vllm_is_refused_what_its_flags_could_not_say() {
-    let (runs, latent) =
-        (llama(), [build!(LayerRun { kind: LayerKind::Latent, layers: 8, latent_size: 512 })]);
+    let (runs, latent) = (llama(), [LayerRun::default().kind(LayerKind::Latent).layers(8).latent_size(512)]);
     let query = on_h100(Engine::Vllm, &runs);
     for (query, cause) in [
-        (changed(&query, |query| query.sequences = 9000), "9000 sequences in a batch of 8192"),
+        (query.clone().sequences(9000), "9000 sequences in a batch of 8192"),
         (changed(&query, |query| (query.total_bytes, query.reserve_bytes) = (0, MIB)), "total_bytes"),
         (changed(&query, |query| (query.runs, query.k_type) = (&latent, ElementType::Nvfp4)), "nvfp4"),
     ] {
@@ -277,14 +272,11 @@ fn vllm_is_refused_what_its_flags_could_not_say() {
 #[test]
 fn a_cost_that_is_not_counted_is_named() {
     let runs = llama();
-    let query = build!(KvQuery { runs: &runs });
+    let query = KvQuery::default().runs(&runs);
     let warnings = |query: KvQuery| list(kv_budget(&query).unwrap().warnings);
     assert_eq!(warnings(query.clone()), [Warning::ActivationsUncounted, Warning::WeightsUnknown]);
-    assert_eq!(
-        warnings(changed(&query, |query| query.given = &[Setting::Weights, Setting::Activations])),
-        []
-    );
-    assert_eq!(warnings(changed(&query, |query| query.resident = &[Cost::Weights, Cost::Activations])), []);
+    assert_eq!(warnings(query.clone().weights_bytes(0).activations_bytes(0)), []);
+    assert_eq!(warnings(query.clone().resident(&[Cost::Weights, Cost::Activations])), []);
     // SGLang's fraction stands for its activations, if it leaves as much as its default.
     let sglang = on_h100(Engine::Sglang, &runs);
     assert_eq!(warnings(sglang.clone()), []);
@@ -301,18 +293,15 @@ fn a_cost_that_is_not_counted_is_named() {
 #[test]
 fn a_bare_layout_takes_speculation_and_context_parallelism() {
     let (hybrid, latent) =
-        (hybrid(), [build!(LayerRun { kind: LayerKind::Latent, layers: 8, latent_size: 512 })]);
+        (hybrid(), [LayerRun::default().kind(LayerKind::Latent).layers(8).latent_size(512)]);
     for layout in [Layout::Plain, Layout::LlamaCpp] {
-        let query = build!(KvQuery { runs: &hybrid[..1], layout: layout, sequence_tokens: 100 });
-        let needed = |tokens| {
-            kv_budget(&changed(&query, |query| query.speculative_tokens = tokens)).unwrap().needed_bytes
-        };
+        let query = KvQuery::default().runs(&hybrid[..1]).layout(layout).sequence_tokens(100);
+        let needed = |tokens| kv_budget(&query.clone().speculative_tokens(tokens)).unwrap().needed_bytes;
         assert_eq!(needed(3), needed(0).map(|bytes| 4 * bytes));
     }
     for layout in [Layout::Plain, Layout::Vllm] {
-        let query = build!(KvQuery { runs: &latent, layout: layout, free_bytes: GIB, tensor_parallel: 8 });
-        let tokens =
-            |ranks| kv_budget(&changed(&query, |query| query.context_parallel = ranks)).unwrap().tokens;
+        let query = KvQuery::default().runs(&latent).layout(layout).free_bytes(GIB).tensor_parallel(8);
+        let tokens = |ranks| kv_budget(&query.clone().context_parallel(ranks)).unwrap().tokens;
         assert_eq!([tokens(1), tokens(4)], [Some(131_072), Some(524_288)]);
     }
 }
@@ -320,9 +309,7 @@ fn a_bare_layout_takes_speculation_and_context_parallelism() {
 #[test]
 fn a_fraction_of_another_base_can_be_given_to_vllm() {
     let runs = llama();
-    let mut query = on_h100(Engine::Vllm, &runs);
-    (query.fraction_ppm, query.fraction_of, query.given) =
-        (500_000, FractionOf::Free, &[Setting::FractionOf]);
+    let query = on_h100(Engine::Vllm, &runs).fraction_ppm(500_000).fraction_of(FractionOf::Free);
     assert_eq!(kv_budget(&query).unwrap().allowance_bytes, 79 * GIB / 2);
 }
 

@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use membudget::{
-    Cost, Draft, ElementType, Engine, Error, ErrorKind, KvPlan, ModelInfo, Setting, Warning, kv_budget,
-    read_model,
+    Cost, Draft, Engine, Error, ErrorKind, KvPlan, KvQuery, ModelInfo, Warning, kv_budget, read_model,
 };
 
 use crate::support::{Folder, MIB};
@@ -45,8 +44,9 @@ impl Row {
     fn plan(&self, models: &Models, engine: Engine, layers: (u32, u32)) -> Result<KvPlan, Error> {
         let number = |name| self.number(name).unwrap_or(0);
         let model = &models[self.model];
-        let mut given = vec![Setting::Weights, Setting::Activations, Setting::Runtime, Setting::Reserve];
-        let mut query = model.kv_query();
+        let no_costs =
+            KvQuery::default().weights_bytes(0).activations_bytes(0).runtime_bytes(0).reserve_bytes(0);
+        let mut query = no_costs.model(model);
         (query.engine, query.gpu_name) = (Some(engine), self.card);
         (query.free_bytes, query.total_bytes) = (number("free_mib") * MIB, number("total_mib") * MIB);
         if engine == Engine::Sglang {
@@ -56,15 +56,13 @@ impl Row {
                 if model.inventory.multimodal { number("fraction_ppm").saturating_sub(1) as u32 } else { 0 };
         }
         if let Some(name) = self.values.get("k_type") {
-            query.k_type = *ElementType::ALL.iter().find(|known| known.name() == *name).unwrap();
-            given.push(Setting::KType);
+            query = query.k_type(name.parse().unwrap());
         }
         match self.values.get("draft") {
             Some(&"mtp") => (query.draft, query.draft_runs) = (Some(Draft::Mtp), &model.prediction_runs),
             Some(name) => (query.draft, query.draft_runs) = (Some(Draft::Model), &models[name].runs),
             None => (),
         }
-        query.given = &given;
         (query.layer_begin, query.layer_end) = layers;
         query.sequence_tokens = number("sequence_tokens");
         query.tensor_parallel = number("tensor_parallel") as u32;

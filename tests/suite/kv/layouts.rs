@@ -2,13 +2,11 @@
 
 use membudget::{ElementType, ErrorKind, KvPlan, KvQuery, LayerKind, LayerRun, Layout, kv_budget};
 
-use crate::support::{GIB, assert_fails, assert_near, build, full, gib};
+use crate::support::{GIB, assert_fails, assert_near, full, gib};
 
-/// The plan for `runs` in 900 GiB, with some fields changed.
-macro_rules! plan {
-    ($runs:expr $(, $field:ident: $value:expr)*) => {
-        kv_budget(&build!(KvQuery { runs: &$runs, free_bytes: 900 * GIB $(, $field: $value)* }))
-    };
+/// With more memory than any test needs.
+fn roomy(runs: &[LayerRun]) -> KvQuery<'_> {
+    KvQuery::default().runs(runs).free_bytes(900 * GIB)
 }
 
 fn bounded(kind: LayerKind, tokens: u32, mut run: LayerRun) -> LayerRun {
@@ -39,21 +37,25 @@ fn needed(plan: Result<KvPlan, membudget::Error>) -> u64 {
 fn every_element_type_has_its_size() {
     let runs = [full(1, 1, 32)];
     let sizes: Vec<_> =
-        ElementType::ALL.iter().map(|&kind| per_token(plan!(runs, k_type: kind)) - 64).collect();
+        ElementType::ALL.iter().map(|&kind| per_token(kv_budget(&roomy(&runs).k_type(kind))) - 64).collect();
     assert_eq!(sizes, [64, 64, 128, 32, 18, 34, 24, 22, 20, 18, 18]);
     let odd = [full(1, 1, 32), full(1, 1, 80)];
-    assert_fails(plan!(odd, v_type: ElementType::Q8_0), ErrorKind::InvalidArgument, &["runs[1]", "blocks"]);
+    assert_fails(
+        kv_budget(&roomy(&odd).v_type(ElementType::Q8_0)),
+        ErrorKind::InvalidArgument,
+        &["runs[1]", "blocks"],
+    );
 }
 
 #[test]
 fn heads_are_split_among_ranks_and_then_copied() {
     let runs = [full(94, 4, 128)];
     assert_eq!(
-        [2, 4, 8].map(|ranks| per_token(plan!(runs, tensor_parallel: ranks))),
+        [2, 4, 8].map(|ranks| per_token(kv_budget(&roomy(&runs).tensor_parallel(ranks)))),
         [96_256, 48_128, 48_128]
     );
     assert_fails(
-        plan!(runs, tensor_parallel: 3),
+        kv_budget(&roomy(&runs).tensor_parallel(3)),
         ErrorKind::InvalidArgument,
         &["4 KV heads do not divide among 3 ranks"],
     );
@@ -61,48 +63,47 @@ fn heads_are_split_among_ranks_and_then_copied() {
 
 #[test]
 fn a_latent_row_is_whole_on_every_rank_and_packed_beside_an_indexer() {
-    let mut runs =
-        [build!(LayerRun { kind: LayerKind::Latent, layers: 61, latent_size: 512, rope_size: 64 })];
-    assert_eq!(per_token(plan!(runs, tensor_parallel: 8)), 70_272);
-    assert_eq!(per_token(plan!(runs, k_type: ElementType::Fp8)), 35_136);
+    let mut runs = [LayerRun::default().kind(LayerKind::Latent).layers(61).latent_size(512).rope_size(64)];
+    assert_eq!(per_token(kv_budget(&roomy(&runs).tensor_parallel(8))), 70_272);
+    assert_eq!(per_token(kv_budget(&roomy(&runs).k_type(ElementType::Fp8))), 35_136);
     runs[0].indexer_size = 128;
-    assert_eq!(per_token(plan!(runs, k_type: ElementType::Fp8)), 48_068);
-    assert_eq!(per_token(plan!(runs)), 61 * (1152 + 132));
+    assert_eq!(per_token(kv_budget(&roomy(&runs).k_type(ElementType::Fp8))), 48_068);
+    assert_eq!(per_token(kv_budget(&roomy(&runs))), 61 * (1152 + 132));
 }
 
 #[test]
 fn a_state_costs_the_same_at_any_length() {
     let runs = [qwen_state(1)];
-    let plan = plan!(runs, sequence_tokens: 1, sequences: 2).unwrap();
+    let plan = kv_budget(&roomy(&runs).sequence_tokens(1).sequences(2)).unwrap();
     assert_eq!((plan.needed_bytes, plan.max_sequence_tokens), (Some(2 * 3_207_168), Some(u64::MAX)));
-    assert_eq!(needed(plan!(runs, sequence_tokens: 9, tensor_parallel: 2)), 3_207_168 / 2);
+    assert_eq!(needed(kv_budget(&roomy(&runs).sequence_tokens(9).tensor_parallel(2))), 3_207_168 / 2);
 }
 
 #[test]
 fn a_stage_pays_for_its_own_layers_and_a_draft_is_further_runs() {
     let runs = [full(48, 4, 128), full(2, 1, 64)];
-    assert_eq!(per_token(plan!(runs)), 48 * 2048 + 2 * 256);
-    assert_eq!(per_token(plan!(runs, layer_begin: 47, layer_end: 49)), 2048 + 256);
-    assert_fails(plan!(runs, layer_end: 51), ErrorKind::InvalidArgument, &["past the end"]);
+    assert_eq!(per_token(kv_budget(&roomy(&runs))), 48 * 2048 + 2 * 256);
+    assert_eq!(per_token(kv_budget(&roomy(&runs).layer_begin(47).layer_end(49))), 2048 + 256);
+    assert_fails(kv_budget(&roomy(&runs).layer_end(51)), ErrorKind::InvalidArgument, &["past the end"]);
 }
 
 #[test]
 fn shared_layers_cost_nothing_but_their_raw_bytes() {
-    let mut runs = [build!(LayerRun { kind: LayerKind::None, layers: 3 })];
+    let mut runs = [LayerRun::default().kind(LayerKind::None).layers(3)];
     for &layout in Layout::ALL {
-        let plan = plan!(runs, sequence_tokens: 10, layout: layout).unwrap();
+        let plan = kv_budget(&roomy(&runs).sequence_tokens(10).layout(layout)).unwrap();
         assert_eq!((plan.needed_bytes, plan.max_sequences, plan.blocks), (Some(0), Some(u64::MAX), None));
     }
     (runs[0].extra_bytes_per_token, runs[0].extra_bytes_per_sequence) = (7, 100);
-    assert_eq!(needed(plan!(runs, sequence_tokens: 10, sequences: 2)), 2 * 3 * 170);
+    assert_eq!(needed(kv_budget(&roomy(&runs).sequence_tokens(10).sequences(2))), 2 * 3 * 170);
 }
 
 #[test]
 fn plain_rounds_to_blocks_and_bounds_a_window() {
     let runs = [full(1, 1, 1), window(64, full(1, 1, 1))];
-    assert_eq!(needed(plan!(runs, sequence_tokens: 100, block_tokens: 16)), 4 * (112 + 64));
-    assert_eq!(plan!(runs).unwrap().tokens, None);
-    let whole = plan!(runs, free_bytes: 1000, full_window: true, block_tokens: 16).unwrap();
+    assert_eq!(needed(kv_budget(&roomy(&runs).sequence_tokens(100).block_tokens(16))), 4 * (112 + 64));
+    assert_eq!(kv_budget(&roomy(&runs)).unwrap().tokens, None);
+    let whole = kv_budget(&roomy(&runs).free_bytes(1000).full_window(true).block_tokens(16)).unwrap();
     assert_eq!((whole.blocks, whole.tokens), (Some(7), Some(112)));
 }
 
@@ -110,13 +111,15 @@ fn plain_rounds_to_blocks_and_bounds_a_window() {
 fn llama_cpp_pads_streams_and_windows() {
     let gemma = [full(10, 16, 128), window(1024, full(52, 16, 128))];
     let layout = Layout::LlamaCpp;
-    assert_eq!(needed(plan!(gemma, layout: layout, sequence_tokens: 1000)), 520_093_696);
+    assert_eq!(needed(kv_budget(&roomy(&gemma).layout(layout).sequence_tokens(1000))), 520_093_696);
     assert_eq!(
-        needed(plan!(gemma, layout: layout, sequence_tokens: 8192, sequences: 4, kv_unified: true)),
+        needed(kv_budget(&roomy(&gemma).layout(layout).sequence_tokens(8192).sequences(4).kv_unified(true))),
         4_647_288_832
     );
     assert_eq!(
-        needed(plan!(gemma, layout: layout, sequence_tokens: 8192, sequences: 4, batch_tokens: 2048)),
+        needed(kv_budget(
+            &roomy(&gemma).layout(layout).sequence_tokens(8192).sequences(4).batch_tokens(2048)
+        )),
         7_918_845_952
     );
 }
@@ -125,7 +128,9 @@ fn llama_cpp_pads_streams_and_windows() {
 fn llama_cpp_without_flash_attention_gives_every_v_row_the_widest() {
     let runs = [full(10, 4, 512), window(1024, full(50, 16, 256))];
     assert_eq!(
-        needed(plan!(runs, layout: Layout::LlamaCpp, sequence_tokens: 4096, no_flash_attention: true)),
+        needed(kv_budget(
+            &roomy(&runs).layout(Layout::LlamaCpp).sequence_tokens(4096).no_flash_attention(true)
+        )),
         1_761_607_680
     );
 }
@@ -136,7 +141,7 @@ fn llama_cpp_stores_whole_the_windows_that_it_ignores() {
     runs[0].full_in_llama_cpp = true;
     assert_eq!(
         [Layout::Plain, Layout::LlamaCpp]
-            .map(|layout| needed(plan!(runs, layout: layout, sequence_tokens: 4096))),
+            .map(|layout| needed(kv_budget(&roomy(&runs).layout(layout).sequence_tokens(4096)))),
         [1024, 16384]
     );
 }
@@ -144,7 +149,14 @@ fn llama_cpp_stores_whole_the_windows_that_it_ignores() {
 #[test]
 fn a_refusal_gives_the_shortfall_and_what_would_fit() {
     let minimax = [full(62, 8, 128)];
-    let plan = plan!(minimax, layout: Layout::Vllm, free_bytes: gib(22.5), tensor_parallel: 2, sequence_tokens: 196_608).unwrap();
+    let plan = kv_budget(
+        &roomy(&minimax)
+            .layout(Layout::Vllm)
+            .free_bytes(gib(22.5))
+            .tensor_parallel(2)
+            .sequence_tokens(196_608),
+    )
+    .unwrap();
     assert_near(plan.shortfall_bytes, 0.75, 0.005);
     // The pool has 11,891 blocks, and one is set aside.
     assert_eq!(
@@ -158,13 +170,13 @@ fn a_refusal_gives_the_shortfall_and_what_would_fit() {
 fn vllm_holds_a_window_and_a_batch_in_blocks() {
     let gpt_oss = [full(18, 8, 64), window(128, full(18, 8, 64))];
     assert_near(
-        needed(plan!(gpt_oss, layout: Layout::Vllm, sequence_tokens: 131_072, batch_tokens: 1024)),
+        needed(kv_budget(&roomy(&gpt_oss).layout(Layout::Vllm).sequence_tokens(131_072).batch_tokens(1024))),
         4.54,
         0.005,
     );
     let chunked = [full(1, 1, 1), bounded(LayerKind::Chunk, 8192, full(3, 1, 1))];
     assert_eq!(
-        needed(plan!(chunked, layout: Layout::Vllm, sequence_tokens: 16_000)),
+        needed(kv_budget(&roomy(&chunked).layout(Layout::Vllm).sequence_tokens(16_000))),
         64 * (1000 + 3 * 640 + 1)
     );
 }
@@ -173,14 +185,23 @@ fn vllm_holds_a_window_and_a_batch_in_blocks() {
 #[test]
 fn vllm_grows_a_block_until_it_holds_a_state() {
     let (qwen, nvfp4) = ([qwen_state(48), full(16, 4, 256)], ElementType::Nvfp4);
-    let plan = plan!(qwen, layout: Layout::Vllm, free_bytes: gib(2.97), k_type: nvfp4, v_type: nvfp4, sequence_tokens: 124_000).unwrap();
+    let plan = kv_budget(
+        &roomy(&qwen)
+            .layout(Layout::Vllm)
+            .free_bytes(gib(2.97))
+            .k_type(nvfp4)
+            .v_type(nvfp4)
+            .sequence_tokens(124_000),
+    )
+    .unwrap();
     assert_eq!((plan.block_tokens, plan.blocks, plan.tokens), (Some(2784), Some(62), Some(150_745)));
 }
 
 #[test]
 fn vllm_pads_groups_and_evens_out_pages() {
     let blocks = |runs: &[LayerRun], block_bytes| {
-        needed(plan!(*runs, layout: Layout::Vllm, sequence_tokens: 32)) as f64 / f64::from(block_bytes)
+        needed(kv_budget(&roomy(runs).layout(Layout::Vllm).sequence_tokens(32))) as f64
+            / f64::from(block_bytes)
     };
     // Groups of 10: one full, and six for 52 windows, each of 3 blocks.
     assert_eq!(blocks(&[full(10, 1, 1), window(64, full(52, 1, 1))], 640), 2.0 + 18.0 + 1.0);
@@ -194,8 +215,9 @@ fn vllm_pads_groups_and_evens_out_pages() {
 #[test]
 fn vllm_groups_the_whole_model_before_it_cuts_a_stage() {
     let runs = [qwen_state(3), full(1, 4, 256)].repeat(16);
-    let plan =
-        plan!(runs, layout: Layout::Vllm, free_bytes: 20 * GIB, sequence_tokens: 32_768, layer_end: 21);
+    let plan = kv_budget(
+        &roomy(&runs).layout(Layout::Vllm).free_bytes(20 * GIB).sequence_tokens(32_768).layer_end(21),
+    );
     assert_eq!(plan.map(|plan| (plan.needed_bytes, plan.blocks)), Ok((Some(944_111_616), Some(1114))));
 }
 
@@ -209,6 +231,6 @@ fn a_run_that_contradicts_its_kind_is_an_error() {
         (bounded(LayerKind::Latent, 0, full(1, 8, 128)), "no kv_heads"),
         (full(u32::MAX, u32::MAX, u32::MAX), "overflows"),
     ] {
-        assert_fails(plan!(*std::slice::from_ref(&run)), ErrorKind::InvalidArgument, &[cause]);
+        assert_fails(kv_budget(&roomy(&[run])), ErrorKind::InvalidArgument, &[cause]);
     }
 }

@@ -6,3 +6,4 @@ mod judges;
 mod layouts;
 mod ledger;
 mod properties;
+mod queries;

@@ -1,6 +1,6 @@
 //! libllama's own plans for random models. `tests/llama-server/run record` wrote them.
 
-use membudget::{Draft, ElementType, Engine, KvPlan, ModelInfo, Warning, kv_budget, read_model};
+use membudget::{Draft, ElementType, Engine, KvPlan, KvQuery, ModelInfo, Warning, kv_budget, read_model};
 use serde_json::Value;
 
 use crate::support::Folder;
@@ -36,7 +36,7 @@ fn plan(model: &ModelInfo, settings: &Settings) -> KvPlan {
     let element = |name: &str| *ElementType::ALL.iter().find(|element| element.name() == name).unwrap();
     let (tokens, sequences, ubatch, k_type, v_type, unified, full_window, flash, mtp_tokens) =
         settings.clone();
-    let mut query = model.kv_query();
+    let mut query = KvQuery::default().model(model);
     (query.engine, query.free_bytes) = (Some(Engine::LlamaServer), 1 << 50);
     (query.sequence_tokens, query.sequences, query.batch_tokens) = (tokens, sequences, ubatch);
     (query.k_type, query.v_type) = (element(&k_type), element(&v_type));

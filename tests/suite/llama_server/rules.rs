@@ -1,10 +1,11 @@
 //! Where each cost falls, the host's share, the flags and the refusals.
 
 use membudget::{
-    Draft, ElementType, Engine, Inventory, KvPlan, KvQuery, LayerKind, LayerRun, Setting, Warning, kv_budget,
+    Draft, ElementType, Engine, Inventory, KvPlan, KvQuery, LayerKind, LayerRun, Warning, kv_budget,
 };
 
-use crate::support::{GIB, MIB, build, full};
+use crate::support::gguf::Gguf;
+use crate::support::{Folder, GIB, MIB, full};
 
 /// Llama 3.1 8B's cache: 128 KiB a token.
 fn dense() -> [LayerRun; 1] {
@@ -22,27 +23,25 @@ const STATE_BYTES: u64 = 201 * MIB / 4;
 
 /// 16 GiB: 1 for each of the embedding and the output, and 14 in the layers.
 fn inventory() -> Inventory {
-    build!(Inventory {
-        embedding_bytes: GIB,
-        output_bytes: GIB,
-        layer_bytes: 14 * GIB,
-        context_tokens: 131_072,
-        hidden_size: 4096,
-        vocabulary_size: 131_072,
-        heads: 32,
-        ffn_size: 14_336
-    })
+    Inventory::default()
+        .embedding_bytes(GIB)
+        .output_bytes(GIB)
+        .layer_bytes(14 * GIB)
+        .context_tokens(131_072)
+        .hidden_size(4096)
+        .vocabulary_size(131_072)
+        .heads(32)
+        .ffn_size(14_336)
 }
 
 /// 8,192 tokens on a 24 GiB GPU, and then the change.
 fn query<'a>(runs: &'a [LayerRun], change: impl Fn(&mut KvQuery<'a>)) -> KvQuery<'a> {
-    let mut query = build!(KvQuery {
-        engine: Some(Engine::LlamaServer),
-        free_bytes: 24 * GIB,
-        runs: runs,
-        model: inventory(),
-        sequence_tokens: 8192
-    });
+    let mut query = KvQuery::default()
+        .engine(Engine::LlamaServer)
+        .free_bytes(24 * GIB)
+        .runs(runs)
+        .inventory(inventory())
+        .sequence_tokens(8192);
     change(&mut query);
     query
 }
@@ -56,8 +55,8 @@ fn a_gpu_holds_all_but_the_embedding_and_a_copy_of_a_tied_one() {
     let weights = |on_cpu, unified_memory, tied_output_bytes| {
         let plan = plan(&dense(), |query| {
             (query.on_cpu, query.unified_memory) = (on_cpu, unified_memory);
-            query.model.output_bytes = 0;
-            (query.model.embedding_bytes, query.model.tied_output_bytes) =
+            query.inventory.output_bytes = 0;
+            (query.inventory.embedding_bytes, query.inventory.tied_output_bytes) =
                 (tied_output_bytes, tied_output_bytes);
         });
         plan.weights_bytes - 14 * GIB
@@ -71,14 +70,14 @@ fn a_gpu_holds_all_but_the_embedding_and_a_copy_of_a_tied_one() {
 
 #[test]
 fn only_a_hybrid_loads_prediction_layers_that_it_does_not_use() {
-    let weights = |runs| plan(runs, |query| query.model.prediction_bytes = GIB).weights_bytes;
+    let weights = |runs| plan(runs, |query| query.inventory.prediction_bytes = GIB).weights_bytes;
     let (dense, hybrid) = (dense(), hybrid());
     assert_eq!([weights(&dense), weights(&hybrid)], [15 * GIB, 16 * GIB]);
 }
 
 #[test]
 fn a_projector_is_counted_and_its_work_is_named() {
-    let plan = plan(&dense(), |query| query.model.projector_bytes = GIB);
+    let plan = plan(&dense(), |query| query.inventory.projector_bytes = GIB);
     assert_eq!(plan.weights_bytes, 16 * GIB);
     assert!(plan.warnings.contains(Warning::ProjectorUncounted));
 }
@@ -90,7 +89,7 @@ fn a_given_cost_replaces_the_engines_even_when_it_is_zero() {
     assert!(own.runtime_bytes > 550 * MIB && own.warnings.contains(Warning::ActivationsEstimated));
 
     let given = plan(&dense(), |query| {
-        query.given = &[Setting::Weights, Setting::Activations, Setting::Runtime, Setting::Reserve];
+        *query = query.clone().weights_bytes(0).activations_bytes(0).runtime_bytes(0).reserve_bytes(0);
     });
     assert_eq!(given.kv_bytes, 24 * GIB);
     assert!(!given.warnings.contains(Warning::ActivationsEstimated));
@@ -100,7 +99,7 @@ fn a_given_cost_replaces_the_engines_even_when_it_is_zero() {
 fn unknown_widths_are_named() {
     assert!(!plan(&dense(), |_| ()).warnings.contains(Warning::ActivationsUncounted));
     assert!(
-        plan(&dense(), |query| query.model.vocabulary_size = 0)
+        plan(&dense(), |query| query.inventory.vocabulary_size = 0)
             .warnings
             .contains(Warning::ActivationsUncounted)
     );
@@ -176,7 +175,7 @@ fn a_draft_model_has_its_own_weights_compute_buffer_and_f16_cache() {
     let alone = plan(&runs, |query| query.k_type = ElementType::Q8_0);
     let drafted = plan(&runs, |query| {
         (query.k_type, query.draft) = (ElementType::Q8_0, Some(Draft::Model));
-        (query.draft_runs, query.draft_model) = (&runs, inventory());
+        (query.draft_runs, query.draft_inventory) = (&runs, inventory());
     });
     assert_eq!(drafted.weights_bytes, 2 * alone.weights_bytes);
     assert_eq!(drafted.activations_bytes, 2 * alone.activations_bytes);
@@ -190,12 +189,12 @@ fn the_largest_safe_prompt_cache_fits_the_host_and_one_more_mib_does_not() {
             let with = |checkpoints, cache_bytes| {
                 plan(runs, |query| {
                     (query.on_cpu, query.host_free_bytes) = (on_cpu, if on_cpu { 0 } else { 8 * GIB });
-                    (query.checkpoints, query.prompt_cache_bytes) = (checkpoints, cache_bytes);
+                    (query.context_checkpoints, query.prompt_cache_bytes) = (checkpoints, cache_bytes);
                 })
             };
             let chosen = with(0, 0);
             let (checkpoints, safe) =
-                (chosen.checkpoints.unwrap() as u32, chosen.max_prompt_cache_bytes.unwrap());
+                (chosen.context_checkpoints.unwrap() as u32, chosen.max_prompt_cache_bytes.unwrap());
             assert!(chosen.fits && chosen.warnings.contains(Warning::EngineDefaultsUnsafe));
             assert!(chosen.prompt_cache_bytes == Some(safe) && safe > GIB);
             assert!(chosen.host_bytes.unwrap() <= if on_cpu { 24 * GIB } else { 8 * GIB });
@@ -228,9 +227,7 @@ fn the_maxima_are_those_that_the_host_holds_too() {
 #[test]
 fn a_prompt_cache_overshoots_by_a_slot_and_keeps_one_whatever_its_limit() {
     let host = |cache_bytes| {
-        let plan = plan(&dense(), |query| {
-            (query.prompt_cache_bytes, query.given) = (cache_bytes, &[Setting::PromptCache])
-        });
+        let plan = plan(&dense(), |query| *query = query.clone().prompt_cache_bytes(cache_bytes));
         plan.host_bytes.unwrap()
     };
     // A slot of 8,192 tokens is 1 GiB, and a fifth is added for holes in the heap.
@@ -245,8 +242,11 @@ fn a_checkpoint_copies_the_windows_and_states_of_each_slot() {
     let five = |runs, full_window| {
         let host = |checkpoints| {
             let plan = plan(runs, |query| {
-                (query.checkpoints, query.full_window) = (checkpoints, full_window);
-                query.given = &[Setting::PromptCache, Setting::Checkpoints];
+                *query = query
+                    .clone()
+                    .context_checkpoints(checkpoints)
+                    .prompt_cache_bytes(0)
+                    .full_window(full_window);
             });
             plan.host_bytes.unwrap()
         };
@@ -264,7 +264,7 @@ fn a_large_host_keeps_the_defaults_and_an_unknown_one_is_named() {
     let large = plan(&hybrid(), |query| query.host_free_bytes = 100 * GIB);
     let unknown = plan(&hybrid(), |_| ());
     for plan in [&large, &unknown] {
-        assert_eq!((plan.prompt_cache_bytes, plan.checkpoints), (Some(8 * GIB), Some(32)));
+        assert_eq!((plan.prompt_cache_bytes, plan.context_checkpoints), (Some(8 * GIB), Some(32)));
         assert!(!plan.warnings.contains(Warning::EngineDefaultsUnsafe));
     }
     assert!(large.max_prompt_cache_bytes.unwrap() > 64 * GIB && unknown.max_prompt_cache_bytes.is_none());
@@ -294,8 +294,8 @@ fn the_flags_state_all_that_takes_memory() {
     let plan = plan(&dense(), |query| {
         (query.on_cpu, query.sequences, query.batch_tokens, query.k_type) =
             (true, 2, 4096, ElementType::Q8_0);
-        (query.no_flash_attention, query.full_window, query.model.projector_bytes) = (true, true, MIB);
-        (query.prompt_cache_bytes, query.checkpoints, query.speculative_tokens) = (GIB + 5, 3, 8);
+        (query.no_flash_attention, query.full_window, query.inventory.projector_bytes) = (true, true, MIB);
+        (query.prompt_cache_bytes, query.context_checkpoints, query.speculative_tokens) = (GIB + 5, 3, 8);
     });
     assert_eq!(
         plan.engine_flags.as_str(),
@@ -341,15 +341,41 @@ fn the_largest_figures_give_an_error_and_not_a_wrapped_sum() {
     let most = i32::MAX as u32;
     for (on_cpu, no_flash_attention) in [(false, false), (false, true), (true, true)] {
         let query = query(&runs, |query| {
-            let model = &mut query.model;
+            let model = &mut query.inventory;
             (model.hidden_size, model.vocabulary_size, model.heads) = (u32::MAX, u32::MAX, u32::MAX);
             (model.head_size, model.layer_embedding_size) = (u32::MAX, u32::MAX);
             (model.ffn_size, model.experts_used, model.expert_size) = (u32::MAX, u32::MAX, u32::MAX);
-            (query.batch_tokens, query.speculative_tokens, query.checkpoints) = (most, most, most);
+            (query.batch_tokens, query.speculative_tokens, query.context_checkpoints) = (most, most, most);
             (query.on_cpu, query.no_flash_attention, query.sequence_tokens) =
                 (on_cpu, no_flash_attention, most.into());
             (query.draft, query.draft_runs, query.prompt_cache_bytes) = (Some(Draft::Mtp), &runs, u64::MAX);
         });
         assert!(kv_budget(&query).unwrap_err().to_string().contains("overflows"));
     }
+}
+
+#[test]
+fn a_limit_on_commit_pays_for_the_whole_compute_buffer() {
+    let activations = |on_cpu, commit_limited| {
+        plan(&dense(), |query| (query.on_cpu, query.commit_limited) = (on_cpu, commit_limited))
+            .activations_bytes
+    };
+    // The logits of a micro-batch of 512 are 256 MiB, and few of them are ever written.
+    assert!(activations(true, false) < 256 * MIB && activations(true, true) > 256 * MIB);
+    assert_eq!(activations(true, true), activations(false, false));
+}
+
+/// libllama logs "flash_attn is not compatible with Grok - forcing off".
+#[test]
+fn grok_is_planned_without_flash_attention() {
+    let plan = |name, no_flash_attention| {
+        let folder = Folder::new();
+        let gguf = Gguf::new(name, 4).numbers(&[("vocab_size", 32_000)]);
+        let model = membudget::read_model(folder.write("model.gguf", gguf.whole())).unwrap();
+        let query = KvQuery::default().model(&model).engine(Engine::LlamaServer).free_bytes(24 * GIB);
+        kv_budget(&query.no_flash_attention(no_flash_attention)).unwrap()
+    };
+    assert_eq!(plan("grok", false), plan("llama", true));
+    assert!(plan("grok", false).engine_flags.as_str().contains("--flash-attn off"));
+    assert!(plan("grok", false).activations_bytes > plan("llama", false).activations_bytes);
 }

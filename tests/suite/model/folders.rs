@@ -5,7 +5,7 @@ use std::fmt::Display;
 use membudget::{ErrorKind, ModelOptions, Warning, read_model, read_model_with};
 
 use crate::support::gguf::Gguf;
-use crate::support::{Folder, assert_fails, build, bytes_per_token, list, source};
+use crate::support::{Folder, assert_fails, bytes_per_token, list, source};
 
 const SHARDS: [&str; 2] = ["model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"];
 
@@ -36,7 +36,7 @@ pub fn tensors(sizes: &[u64]) -> Vec<u8> {
 }
 
 pub fn header_only() -> ModelOptions {
-    build!(ModelOptions { header_only: true })
+    ModelOptions::default().header_only(true)
 }
 
 fn index(shards: &[&str]) -> String {

@@ -4,7 +4,7 @@ use membudget::{ErrorKind, ModelOptions, read_model, read_model_with};
 
 use super::folders::{tensors, with_config};
 use crate::support::gguf::Gguf;
-use crate::support::{Folder, assert_fails, build};
+use crate::support::{Folder, assert_fails};
 
 pub fn model(bytes: u64) -> Vec<u8> {
     Gguf::new("llama", 2).tensors(&[("blk.0.ffn_up.weight", bytes)]).whole()
@@ -59,7 +59,7 @@ fn the_largest_projector_beside_a_model_is_counted_unless_one_is_given() {
     assert_eq!((found.path, found.projector_path), (Some(file.clone()), Some(large)));
     assert_eq!(read_model(&file).unwrap().weights_bytes, Some(640));
 
-    let options = build!(ModelOptions { projector: Some(small.clone()) });
+    let options = ModelOptions::default().projector(small.clone());
     for path in [folder.path(), &file] {
         assert_eq!(read_model_with(path, &options).unwrap().weights_bytes, Some(672));
     }

@@ -5,7 +5,7 @@ use membudget::{Inventory, LayerWeights, ModelInfo, kv_budget, read_config, read
 use super::folders::{named_tensors, with_config};
 use crate::support::c::Stage;
 use crate::support::gguf::Gguf;
-use crate::support::{Folder, build, source, stdout};
+use crate::support::{Folder, source, stdout};
 
 fn read_gguf(gguf: Gguf) -> ModelInfo {
     read_model(Folder::new().write("model.gguf", gguf.whole())).unwrap()
@@ -85,8 +85,8 @@ fn a_ggufs_tensors_add_up_by_layer_and_role() {
     assert_eq!(
         model.layer_weights,
         [
-            build!(LayerWeights { layer_bytes: 320, kv_projection_bytes: 64 }),
-            build!(LayerWeights { layer_bytes: 672, expert_bytes: 640, unsplit_bytes: 32 })
+            LayerWeights::default().layer_bytes(320).kv_projection_bytes(64),
+            LayerWeights::default().layer_bytes(672).expert_bytes(640).unsplit_bytes(32)
         ]
     );
     let Inventory { layer_bytes, output_bytes, tied_output_bytes, vocabulary_size, .. } = model.inventory;
@@ -124,7 +124,7 @@ fn a_models_query_charges_a_rank_its_share() {
         ("blk.1.attn_k.weight", 800),
         ("blk.1.attn_norm.weight", 7),
     ]));
-    let mut query = model.kv_query();
+    let mut query = membudget::KvQuery::default().model(&model);
     query.free_bytes = 1 << 30;
     assert_eq!(kv_budget(&query).unwrap().weights_bytes, 21_607);
     // The last stage needs the tied table too. K's 8 heads divide among only 8 of the 16 ranks.

@@ -9,7 +9,7 @@ use super::folders::{header, named_tensors, with_config};
 use crate::support::gguf::{Gguf, array, string};
 use crate::support::heap::measure;
 use crate::support::machine::Machine;
-use crate::support::{Folder, GIB, assert_fails, build, full, stdout};
+use crate::support::{Folder, GIB, assert_fails, full, stdout};
 
 #[track_caller]
 fn within_mib<T>(most: isize, work: impl FnOnce() -> T) -> T {
@@ -144,8 +144,8 @@ fn too_many_runs_or_shapes_are_refused() {
     let alike = vec![full(1, 8, 128); 4097];
     let unlike: Vec<_> = (1..=65).map(|heads| full(1, heads, 128)).collect();
     for runs in [alike, unlike] {
-        assert_fails(kv_budget(&build!(KvQuery { runs: &runs })), ErrorKind::InvalidArgument, &["limit"]);
-        assert!(kv_budget(&build!(KvQuery { runs: &runs[1..] })).is_ok());
+        assert_fails(kv_budget(&KvQuery::default().runs(&runs)), ErrorKind::InvalidArgument, &["limit"]);
+        assert!(kv_budget(&KvQuery::default().runs(&runs[1..])).is_ok());
     }
 }
 

@@ -1,5 +1,6 @@
 //! Hub ids and Ollama names. They go through the command, because the caches' places are in the environment.
 
+use std::hash::{BuildHasher, RandomState};
 use std::process::Command;
 
 use serde_json::json;
@@ -47,7 +48,7 @@ impl Home {
 
     /// Gives the blob's digest. Any hexadecimal text will do for one.
     fn blob(&self, content: impl AsRef<[u8]>) -> String {
-        let hash = format!("{:064x}", fastrand::u128(..));
+        let hash = format!("{:064x}", RandomState::new().hash_one(content.as_ref()));
         self.0.write(&format!("{OLLAMA}/blobs/sha256-{hash}"), content);
         format!("sha256:{hash}")
     }

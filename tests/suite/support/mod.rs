@@ -103,22 +103,12 @@ pub fn list(warnings: Warnings) -> Vec<Warning> {
     warnings.iter().collect()
 }
 
-/// Builds a `#[non_exhaustive]` value from its default.
-macro_rules! build {
-    ($type:ty { $($field:ident: $value:expr),* $(,)? }) => {{
-        let mut built = <$type>::default();
-        $(built.$field = $value;)*
-        built
-    }};
-}
-pub(crate) use build;
-
 pub fn full(layers: u32, kv_heads: u32, head_size: u32) -> LayerRun {
-    build!(LayerRun { layers: layers, kv_heads: kv_heads, k_head_size: head_size, v_head_size: head_size })
+    LayerRun::default().layers(layers).kv_heads(kv_heads).k_head_size(head_size).v_head_size(head_size)
 }
 
 pub fn bytes_per_token(runs: &[LayerRun]) -> u64 {
-    membudget::kv_budget(&build!(KvQuery { runs: runs })).unwrap().bytes_per_token.unwrap()
+    membudget::kv_budget(&KvQuery::default().runs(runs)).unwrap().bytes_per_token.unwrap()
 }
 
 /// One letter for each layer: Full, Window, Chunk, Latent, State or None.

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use membudget::{Bound, Error, FillQuery, HostInfo, HostQuery, Limit};
+use membudget::{Bound, Error, FillQuery, HostInfo, HostQuery};
 use memmap2::MmapOptions;
 
 use crate::json::names;
@@ -37,8 +37,7 @@ pub fn run(query: &HostQuery, host: &HostInfo, output: &mut Output) -> Result<u8
     #[cfg(target_os = "linux")]
     let _ = range.advise(memmap2::Advice::HugePage);
 
-    let mut fill_query = FillQuery::default();
-    (fill_query.reserve_bytes, fill_query.limit_bytes) = (query.reserve_bytes, query.limit_bytes);
+    let fill_query = FillQuery::default().reserve_bytes(query.reserve_bytes).limit_bytes(query.limit_bytes);
     let style = ProgressStyle::with_template("  [{bar:48}] {bytes}").unwrap_or(ProgressStyle::default_bar());
     let bar = ProgressBar::new(bytes).with_style(style.progress_chars("█░"));
     let fill = membudget::host_fill_with_progress(&mut range, &fill_query, |filled_bytes| {
@@ -62,23 +61,18 @@ pub fn run(query: &HostQuery, host: &HostInfo, output: &mut Output) -> Result<u8
     json["stopped_by"] = fill.stopped_by.name().into();
     json["warnings"] =
         names(host.warnings.iter().chain(fill.warnings.iter().filter(|new| !host.warnings.contains(*new))));
-    output.set(json, show::host::measured(output.style, query, host, &fill));
+    output.set(json, show::host::measured(query, host, &fill));
     Ok(0)
 }
 
 /// The most that could be had. Some limits are charged for the mapping, so the reserve must come off here.
 fn range_bytes(host: &HostInfo, reserve_bytes: u64) -> u64 {
-    let charges_mapping = |bound: &&Bound| {
-        matches!(
-            bound.kind,
-            Limit::Commit | Limit::RlimitAs | Limit::RlimitData | Limit::Job | Limit::JobProcess
-        )
-    };
     let mappable = |bound: &Bound| {
         let kept_bytes = (bound.headroom_bytes / 256 + OWN_BYTES).saturating_add(reserve_bytes);
         bound.headroom_bytes.saturating_sub(kept_bytes)
     };
-    host.bounds.iter().filter(charges_mapping).map(mappable).fold(host.optimistic_bytes, u64::min)
+    let charging = host.bounds.iter().filter(|bound| super::charges_mappings(bound));
+    charging.map(mappable).fold(host.optimistic_bytes, u64::min)
 }
 
 fn say(line: &str) {

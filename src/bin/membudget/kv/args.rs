@@ -7,8 +7,7 @@ use std::path::PathBuf;
 use clap::Args;
 use membudget::{Cost, Device, ElementType, Engine, FractionOf, Layout};
 
-use crate::gpu::parse_device;
-use crate::units::{named, parse_count, parse_fraction, parse_nonzero_size, parse_size, parse_tokens};
+use crate::units::{Named, parse_count, parse_fraction, parse_nonzero_size, parse_size, parse_tokens};
 
 #[derive(Args)]
 pub struct KvArgs {
@@ -31,7 +30,7 @@ pub struct KvArgs {
 #[command(next_help_heading = "Engine")]
 pub struct ServerArgs {
     /// Plan as this server does, with its own defaults and costs
-    #[arg(long, value_parser = named(Engine::ALL, Engine::name), requires = "model")]
+    #[arg(long, value_parser = Named(Engine::ALL), requires = "model")]
     pub engine: Option<Engine>,
     /// Print only the engine's own flags for the plan, and nothing if it does not fit
     #[arg(long, requires = "engine")]
@@ -48,12 +47,12 @@ pub struct ServerArgs {
     /// An image or audio encoder in a file of its own
     #[arg(long, value_name = "PATH", requires = "model")]
     pub projector: Option<PathBuf>,
-    /// llama-server: the prompt cache [default: 8GiB, or as much as is safe]
+    /// llama-server: the prompt cache, its --cache-ram [default: 8GiB, or as much as is safe]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
-    pub cache_ram: Option<u64>,
+    pub prompt_cache: Option<u64>,
     /// llama-server: each slot's context checkpoints [default: 32, or as many as are safe]
     #[arg(long, value_name = "N")]
-    pub checkpoints: Option<u32>,
+    pub context_checkpoints: Option<u32>,
 }
 
 #[derive(Args)]
@@ -72,7 +71,7 @@ pub struct MemoryArgs {
     #[arg(long, value_name = "F", value_parser = parse_fraction)]
     pub fraction: Option<u32>,
     /// What the fraction is taken of [default: free, or the engine's]
-    #[arg(long, value_name = "WHAT", value_parser = named(FractionOf::ALL, FractionOf::name))]
+    #[arg(long, value_name = "WHAT", value_parser = Named(FractionOf::ALL))]
     pub fraction_of: Option<FractionOf>,
     /// Memory to leave alone [default: none, or the engine's margin]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
@@ -83,6 +82,9 @@ pub struct MemoryArgs {
     /// llama-server: the GPU's memory is the host's [default: as the probed GPU says]
     #[arg(long)]
     pub unified_memory: bool,
+    /// llama-server on the CPU: reserved memory counts, written or not [default: as the host's limits say]
+    #[arg(long)]
+    pub commit_limited: bool,
     /// Replay a capture instead of reading this machine's files
     #[arg(long, value_name = "DIR")]
     pub root: Option<PathBuf>,
@@ -116,7 +118,7 @@ pub struct CostArgs {
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     pub graphs_measured: Option<u64>,
     /// The costs that the free figure already lacks
-    #[arg(long, value_name = "COST,...", value_delimiter = ',', value_parser = named(Cost::ALL, Cost::name))]
+    #[arg(long, value_name = "COST,...", value_delimiter = ',', value_parser = Named(Cost::ALL))]
     pub resident: Vec<Cost>,
     /// A pool that is already held and is being sized again
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
@@ -133,13 +135,13 @@ pub struct CacheArgs {
     #[arg(long, value_name = "N")]
     pub sequences: Option<NonZeroU64>,
     /// The element type of keys and values [default: f16, or the engine's]
-    #[arg(long, value_name = "T", value_parser = named(ElementType::ALL, ElementType::name))]
+    #[arg(long, value_name = "T", value_parser = Named(ElementType::ALL))]
     pub kv_type: Option<ElementType>,
     /// The element type of keys, over --kv-type
-    #[arg(long, value_name = "T", value_parser = named(ElementType::ALL, ElementType::name), hide_possible_values = true)]
+    #[arg(long, value_name = "T", value_parser = Named(ElementType::ALL), hide_possible_values = true)]
     pub k_type: Option<ElementType>,
     /// The element type of values, over --kv-type
-    #[arg(long, value_name = "T", value_parser = named(ElementType::ALL, ElementType::name), hide_possible_values = true)]
+    #[arg(long, value_name = "T", value_parser = Named(ElementType::ALL), hide_possible_values = true)]
     pub v_type: Option<ElementType>,
     /// The tensor-parallel size
     #[arg(long, value_name = "N", default_value = "1")]
@@ -151,7 +153,7 @@ pub struct CacheArgs {
     #[arg(long, value_name = "FROM..TO", value_parser = parse_layers, requires = "model")]
     pub layers: Option<(u32, u32)>,
     /// The allocator to describe, without an engine
-    #[arg(long, value_parser = named(Layout::ALL, Layout::name), default_value = "plain")]
+    #[arg(long, value_parser = Named(Layout::ALL), default_value = "plain")]
     pub layout: Layout,
     /// Tokens in a block [default: 1 for plain, 16 for vllm, or the engine's]
     #[arg(long, value_name = "N", value_parser = parse_count)]
@@ -185,8 +187,8 @@ pub enum DraftSource {
     Model(PathBuf),
 }
 
-fn parse_place(text: &str) -> Result<Place, Infallible> {
-    if text.eq_ignore_ascii_case("cpu") { Ok(Place::Cpu) } else { parse_device(text).map(Place::Gpu) }
+fn parse_place(text: &str) -> Result<Place, membudget::Error> {
+    if text.eq_ignore_ascii_case("cpu") { Ok(Place::Cpu) } else { text.parse().map(Place::Gpu) }
 }
 
 fn parse_draft(text: &str) -> Result<DraftSource, Infallible> {

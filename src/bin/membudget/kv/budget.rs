@@ -3,7 +3,7 @@
 use std::num::{NonZeroU32, NonZeroU64};
 use std::path::Path;
 
-use membudget::{Draft, KvPlan, KvQuery, ModelInfo, ModelOptions, Setting, Warning};
+use membudget::{Draft, KvPlan, KvQuery, ModelInfo, ModelOptions, Warning};
 
 use super::args::DraftSource;
 use super::memory::Memory;
@@ -14,7 +14,6 @@ pub struct Budget<'a> {
     pub model: Option<ModelInfo>,
     pub draft_model: Option<ModelInfo>,
     pub memory: Memory,
-    given: Vec<Setting>,
     pub plan: KvPlan,
     pub warnings: Vec<Warning>,
 }
@@ -22,8 +21,7 @@ pub struct Budget<'a> {
 impl<'a> Budget<'a> {
     pub fn new(args: &'a KvArgs) -> Result<Self> {
         let read = |path: &Path, projector: Option<&Path>| {
-            let mut options = ModelOptions::default();
-            (options.header_only, options.look_up) = (args.header_only, true);
+            let mut options = ModelOptions::default().header_only(args.header_only).look_up(true);
             options.projector = projector.map(Into::into);
             membudget::read_model_with(path, &options)
         };
@@ -34,8 +32,8 @@ impl<'a> Budget<'a> {
             _ => None,
         };
         let memory = Memory::read(&args.memory, args.server.engine)?;
-        let (given, plan) = (given(args), KvPlan::default());
-        let mut budget = Self { args, model, draft_model, memory, given, plan, warnings: Vec::new() };
+        let mut budget =
+            Self { args, model, draft_model, memory, plan: KvPlan::default(), warnings: Vec::new() };
         budget.plan = membudget::kv_budget(&budget.query())?;
         budget.warnings = Warning::ALL.iter().copied().filter(|warning| budget.warns_of(*warning)).collect();
         Ok(budget)
@@ -56,88 +54,84 @@ impl<'a> Budget<'a> {
     }
 
     pub fn query(&self) -> KvQuery<'_> {
-        let mut query = self.model.as_ref().map(ModelInfo::kv_query).unwrap_or_default();
-        query.given = &self.given;
-        self.set_memory(&mut query);
-        self.set_costs(&mut query);
-        self.set_cache(&mut query);
-        self.set_server(&mut query);
-        query
+        let mut query = KvQuery::default();
+        query = given(query, self.model.as_ref(), KvQuery::model);
+        query = self.with_memory(query);
+        query = self.with_costs(query);
+        query = self.with_cache(query);
+        self.with_server(query)
     }
 
-    fn set_memory(&self, query: &mut KvQuery) {
+    fn with_memory<'q>(&self, query: KvQuery<'q>) -> KvQuery<'q> {
         let args = &self.args.memory;
-        query.free_bytes = self.memory.free_bytes;
-        query.total_bytes = args.total.unwrap_or(self.memory.total_bytes);
-        query.host_free_bytes = self.memory.host_free_bytes;
-        query.on_cpu = self.memory.on_cpu;
-        query.unified_memory = self.memory.is_unified;
-        query.reserve_bytes = args.reserve.unwrap_or(0);
-        query.fraction_ppm = args.fraction.unwrap_or(0);
-        query.fraction_of = args.fraction_of.unwrap_or_default();
+        let query = query
+            .free_bytes(self.memory.free_bytes)
+            .total_bytes(args.total.unwrap_or(self.memory.total_bytes))
+            .host_free_bytes(self.memory.host_free_bytes)
+            .on_cpu(self.memory.on_cpu)
+            .commit_limited(self.memory.is_commit_limited)
+            .unified_memory(self.memory.is_unified)
+            .fraction_ppm(args.fraction.unwrap_or(0));
+        let query = given(query, args.reserve, KvQuery::reserve_bytes);
+        given(query, args.fraction_of, KvQuery::fraction_of)
     }
 
-    fn set_costs<'q>(&'q self, query: &mut KvQuery<'q>) {
+    fn with_costs<'q>(&'q self, query: KvQuery<'q>) -> KvQuery<'q> {
         let args = &self.args.costs;
-        query.weights_bytes = args.weights.unwrap_or(0);
-        query.activations_bytes = args.activations.unwrap_or(0);
-        query.runtime_bytes = args.runtime.unwrap_or(0);
-        query.graphs_estimate_bytes = args.graphs_estimate.unwrap_or(0);
+        let mut query = query
+            .graphs_estimate_bytes(args.graphs_estimate.unwrap_or(0))
+            .other_bytes(args.other.unwrap_or(0))
+            .resident(&args.resident)
+            .kv_held_bytes(args.kv_held.unwrap_or(0));
+        query = given(query, args.weights, KvQuery::weights_bytes);
+        query = given(query, args.activations, KvQuery::activations_bytes);
+        query = given(query, args.runtime, KvQuery::runtime_bytes);
         // The library knows a 0 that is meant only as a measurement.
-        query.graphs_measured_bytes =
-            args.graphs_measured.or(args.graphs_estimate.filter(|bytes| *bytes == 0));
-        query.other_bytes = args.other.unwrap_or(0);
-        query.resident = &args.resident;
-        query.kv_held_bytes = args.kv_held.unwrap_or(0);
+        let no_graphs = args.graphs_estimate.filter(|bytes| *bytes == 0);
+        given(query, args.graphs_measured.or(no_graphs), KvQuery::graphs_measured_bytes)
     }
 
-    fn set_cache(&self, query: &mut KvQuery) {
+    fn with_cache<'q>(&self, query: KvQuery<'q>) -> KvQuery<'q> {
         let args = &self.args.cache;
-        query.layout = args.layout;
-        query.k_type = args.k_type.or(args.kv_type).unwrap_or_default();
-        query.v_type = args.v_type.or(args.kv_type).unwrap_or_default();
-        query.sequence_tokens = args.sequence_tokens.map_or(0, NonZeroU64::get);
-        query.sequences = args.sequences.map_or(0, NonZeroU64::get);
-        query.tensor_parallel = args.tensor_parallel.get();
-        query.context_parallel = args.context_parallel.get();
-        (query.layer_begin, query.layer_end) = args.layers.unwrap_or_default();
-        query.block_tokens = args.block_tokens.map_or(0, NonZeroU32::get);
-        query.batch_tokens = args.batch_tokens.map_or(0, NonZeroU32::get);
-        query.full_window = args.full_window;
-        query.kv_unified = args.kv_unified;
-        query.no_flash_attention = args.no_flash_attention;
-        query.no_prefix_caching = args.no_prefix_caching;
+        let (layer_begin, layer_end) = args.layers.unwrap_or_default();
+        let query = query
+            .layout(args.layout)
+            .sequence_tokens(args.sequence_tokens.map_or(0, NonZeroU64::get))
+            .sequences(args.sequences.map_or(0, NonZeroU64::get))
+            .tensor_parallel(args.tensor_parallel.get())
+            .context_parallel(args.context_parallel.get())
+            .layer_begin(layer_begin)
+            .layer_end(layer_end)
+            .block_tokens(args.block_tokens.map_or(0, NonZeroU32::get))
+            .batch_tokens(args.batch_tokens.map_or(0, NonZeroU32::get))
+            .full_window(args.full_window)
+            .kv_unified(args.kv_unified)
+            .no_flash_attention(args.no_flash_attention)
+            .no_prefix_caching(args.no_prefix_caching);
+        let query = given(query, args.k_type.or(args.kv_type), KvQuery::k_type);
+        given(query, args.v_type.or(args.kv_type), KvQuery::v_type)
     }
 
-    fn set_server<'q>(&'q self, query: &mut KvQuery<'q>) {
+    fn with_server<'q>(&'q self, query: KvQuery<'q>) -> KvQuery<'q> {
         let args = &self.args.server;
-        query.engine = args.engine;
-        query.gpu_name = args.gpu_name.as_ref().unwrap_or(&self.memory.gpu_name);
-        query.speculative_tokens = args.speculative_tokens.unwrap_or(0);
-        query.prompt_cache_bytes = args.cache_ram.unwrap_or(0);
-        query.checkpoints = args.checkpoints.unwrap_or(0);
-        if let Some(draft) = &self.draft_model {
-            (query.draft, query.draft_runs, query.draft_model) =
-                (Some(Draft::Model), &draft.runs, draft.inventory);
-        } else if let (Some(DraftSource::Mtp), Some(model)) = (&args.draft, &self.model) {
-            (query.draft, query.draft_runs) = (Some(Draft::Mtp), &model.prediction_runs);
+        let mut query = query.gpu_name(args.gpu_name.as_ref().unwrap_or(&self.memory.gpu_name));
+        query = given(query, args.engine, KvQuery::engine);
+        query = given(query, args.speculative_tokens, KvQuery::speculative_tokens);
+        query = given(query, args.prompt_cache, KvQuery::prompt_cache_bytes);
+        query = given(query, args.context_checkpoints, KvQuery::context_checkpoints);
+        match (&args.draft, &self.model) {
+            (Some(DraftSource::Mtp), Some(model)) => {
+                query.draft(Draft::Mtp).draft_runs(&model.prediction_runs)
+            }
+            _ => given(query, self.draft_model.as_ref(), KvQuery::draft_model),
         }
     }
 }
 
-/// What was typed wins over an engine's default, even a 0.
-fn given(args: &KvArgs) -> Vec<Setting> {
-    let settings = [
-        (Setting::Weights, args.costs.weights.is_some()),
-        (Setting::Activations, args.costs.activations.is_some()),
-        (Setting::Runtime, args.costs.runtime.is_some()),
-        (Setting::Reserve, args.memory.reserve.is_some()),
-        (Setting::FractionOf, args.memory.fraction_of.is_some()),
-        (Setting::KType, args.cache.k_type.or(args.cache.kv_type).is_some()),
-        (Setting::VType, args.cache.v_type.or(args.cache.kv_type).is_some()),
-        (Setting::SpeculativeTokens, args.server.speculative_tokens.is_some()),
-        (Setting::PromptCache, args.server.cache_ram.is_some()),
-        (Setting::Checkpoints, args.server.checkpoints.is_some()),
-    ];
-    settings.into_iter().filter_map(|(setting, is_given)| is_given.then_some(setting)).collect()
+/// Sets only what was typed, since a setter wins over an engine's default, even with a 0.
+fn given<'q, T>(query: KvQuery<'q>, value: Option<T>, set: fn(KvQuery<'q>, T) -> KvQuery<'q>) -> KvQuery<'q> {
+    match value {
+        Some(value) => set(query, value),
+        None => query,
+    }
 }

@@ -16,6 +16,7 @@ pub struct Memory {
     pub gpu_name: String,
     pub on_cpu: bool,
     pub is_unified: bool,
+    pub is_commit_limited: bool,
     pub free_bytes: u64,
     pub total_bytes: u64,
     /// Beside a GPU, for an engine that needs it. 0 if unknown.
@@ -46,6 +47,7 @@ impl Memory {
         };
         memory.host_free_bytes = args.host_free.unwrap_or(0);
         memory.is_unified |= args.unified_memory;
+        memory.is_commit_limited |= args.commit_limited;
 
         // A figure that is given may be another machine's, so this host is then read only on request.
         let asks_for_host = args.root.is_some() || args.ranks.is_some() || args.limit.is_some();
@@ -88,6 +90,7 @@ impl Memory {
             probed: Some("host"),
             name: if ranks == 1 { name.into() } else { format!("{name}, for each of {ranks} ranks") },
             on_cpu: true,
+            is_commit_limited: host.bounds.iter().any(crate::host::charges_mappings),
             free_bytes: host.share_bytes,
             total_bytes: host.total_bytes / u64::from(ranks),
             warnings: host.warnings.iter().collect(),
@@ -97,9 +100,8 @@ impl Memory {
 }
 
 fn read_host(args: &MemoryArgs) -> Result<HostInfo, membudget::Error> {
-    let mut query = HostQuery::default();
+    let ranks = args.ranks.map_or(1, NonZeroU32::get);
+    let mut query = HostQuery::default().ranks(ranks).limit_bytes(args.limit.unwrap_or(0));
     query.root.clone_from(&args.root);
-    query.ranks = args.ranks.map_or(1, NonZeroU32::get);
-    query.limit_bytes = args.limit.unwrap_or(0);
     membudget::host_headroom(&query)
 }

@@ -27,9 +27,9 @@ pub fn run(args: &KvArgs, output: &mut Output) -> Result<u8> {
         if budget.plan.fits {
             output.text = flags::line(&budget)? + "\n";
         }
-        let _ = std::io::stderr().write_all(show::kv::beside_flags(&budget).as_bytes());
+        let _ = anstream::stderr().write_all(show::kv::beside_flags(&budget).as_bytes());
     } else {
-        output.set(json(&budget), show::kv::kv(output.style, &budget));
+        output.set(json(&budget), show::kv::kv(&budget));
     }
     Ok(if budget.plan.fits { 0 } else { DOES_NOT_FIT })
 }
@@ -49,7 +49,7 @@ fn json(budget: &Budget) -> Value {
         "context_tokens": budget.model.as_ref().and_then(|model| model.context_tokens));
     let server = fields!(plan =>
         concurrency_ppm window_pool_tokens state_slots host_bytes prompt_cache_bytes max_prompt_cache_bytes
-        checkpoints engine_version;
+        context_checkpoints engine_version;
         "engine": engine.map(Engine::name), "engine_flags": engine.map(|_| plan.engine_flags.as_str()));
     let objects = [ledger, cache, server];
     Value::Object(objects.iter().filter_map(Value::as_object).flat_map(Clone::clone).collect())

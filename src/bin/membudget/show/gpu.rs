@@ -2,19 +2,19 @@
 
 use membudget::{GpuInfo, GpuLimit, GpuSource};
 
-use super::{Part, Style};
+use super::draw::{Part, bar_with_key, bold, warnings};
 use crate::gpu::Listed;
 use crate::units::size;
 
-pub fn gpus(style: Style, list: &[Listed]) -> String {
+pub fn gpus(list: &[Listed]) -> String {
     let report = |Listed { device, info }: &Listed| {
         let number = device.ordinal.map_or_else(|| device.id.clone(), |ordinal| ordinal.to_string());
-        gpu(style, &format!("GPU {number}"), info)
+        gpu(&format!("GPU {number}"), info)
     };
     list.iter().map(report).collect::<Vec<_>>().join("\n")
 }
 
-pub fn gpu(style: Style, title: &str, gpu: &GpuInfo) -> String {
+pub fn gpu(title: &str, gpu: &GpuInfo) -> String {
     let name = gpu.name.as_deref().or(maker(gpu.vendor_id));
     let names: Vec<_> =
         [name, gpu.pci_address.as_deref(), gpu.uuid.as_deref()].into_iter().flatten().collect();
@@ -27,13 +27,13 @@ pub fn gpu(style: Style, title: &str, gpu: &GpuInfo) -> String {
     let notes: Vec<_> = notes.into_iter().flatten().collect();
     format!(
         "{}  {} free of {}\n  {}\n{}  {}.\n{}",
-        style.bold(title),
-        style.bold(&size(gpu.free_bytes)),
+        bold(title),
+        bold(&size(gpu.free_bytes)),
         size(gpu.total_bytes),
         names.join(", "),
-        style.bar_with_key(&parts),
+        bar_with_key(&parts),
         notes.join(".\n  "),
-        style.warnings(gpu.warnings.iter())
+        warnings(gpu.warnings.iter())
     )
 }
 
@@ -51,7 +51,7 @@ fn decided_by(gpu: &GpuInfo) -> String {
         GpuLimit::Driver => return reading(gpu),
         GpuLimit::Dmem => "a dmem cgroup",
         GpuLimit::Mps => "CUDA_MPS_PINNED_DEVICE_MEM_LIMIT",
-        GpuLimit::Budget => "Windows' budget for this process",
+        GpuLimit::WddmBudget => "Windows' budget for this process",
         GpuLimit::Commit => "Windows' commit limit, which a larger page file raises",
         GpuLimit::Host => "the host's headroom",
         GpuLimit::Cgroup => "a memory cgroup",

@@ -4,30 +4,24 @@ use std::time::Duration;
 
 use membudget::{Bound, FillInfo, FillStop, HostInfo, HostQuery, Limit, Warnings};
 
-use super::{Part, Style, wrap};
+use super::draw::{Part, bar_with_key, bold, warnings, wrap};
 use crate::units::size;
 
-pub fn summary(style: Style, host: &HostInfo) -> String {
-    let headline =
-        format!("{}  {} can be allocated", style.bold("Host"), style.bold(&size(host.headroom_bytes)));
+pub fn summary(host: &HostInfo) -> String {
+    let headline = format!("{}  {} can be allocated", bold("Host"), bold(&size(host.headroom_bytes)));
     let Some(bound) = binding(host) else { return headline + "\n" };
     let parts = [
         (Part::Used, "used", bound.usage_bytes.saturating_sub(bound.reclaimable_bytes)),
         (Part::Reclaimable, "reclaimable", bound.reclaimable_bytes),
         (Part::Free, "free", bound.limit_bytes.saturating_sub(bound.usage_bytes)),
     ];
-    format!(
-        "{headline}\n{}  Bound by {}: {}.\n",
-        style.bar_with_key(&parts),
-        name(bound),
-        size(bound.limit_bytes)
-    )
+    format!("{headline}\n{}  Bound by {}: {}.\n", bar_with_key(&parts), name(bound), size(bound.limit_bytes))
 }
 
-pub fn host(style: Style, query: &HostQuery, host: &HostInfo) -> String {
-    let mut text = summary(style, host);
+pub fn host(query: &HostQuery, host: &HostInfo) -> String {
+    let mut text = summary(host);
     if query.ranks > 1 || query.reserve_bytes > 0 {
-        let (share, reserve) = (style.bold(&size(host.share_bytes)), size(query.reserve_bytes));
+        let (share, reserve) = (bold(&size(host.share_bytes)), size(query.reserve_bytes));
         let whose =
             if query.ranks > 1 { format!("Each of {} ranks", query.ranks) } else { "This process".into() };
         text += &format!("  {whose} can take {share}, with {reserve} in reserve.\n");
@@ -46,35 +40,26 @@ pub fn host(style: Style, query: &HostQuery, host: &HostInfo) -> String {
     for cgroup in &host.unlimited_cgroups {
         text += &row(["none", "", "", ""], &format!("cgroup {cgroup}"));
     }
-    format!("{text}\n  {}\n{}", wrap(&reasons(host)), style.warnings(host.warnings.iter()))
+    format!("{text}\n  {}\n{}", wrap(&reasons(host)), warnings(host.warnings.iter()))
 }
 
 /// One line of `--watch`, and the warnings that are not among `warned`.
-pub fn watched(
-    style: Style,
-    elapsed: Duration,
-    query: &HostQuery,
-    host: &HostInfo,
-    warned: Warnings,
-) -> String {
+pub fn watched(elapsed: Duration, query: &HostQuery, host: &HostInfo, warned: Warnings) -> String {
     let mut line =
         format!("{:>8.1} s  {:>12} can be allocated", elapsed.as_secs_f64(), size(host.headroom_bytes));
     if query.ranks > 1 || query.reserve_bytes > 0 {
         line += &format!(", a share is {}", size(host.share_bytes));
     }
     let bound = binding(host).map(name).unwrap_or_default();
-    let warnings = style.warnings(host.warnings.iter().filter(|warning| !warned.contains(*warning)));
+    let warnings = warnings(host.warnings.iter().filter(|warning| !warned.contains(*warning)));
     format!("{line}, bound by {bound}\n{warnings}")
 }
 
 /// What `--measure` found, beside what the reading said.
-pub fn measured(style: Style, query: &HostQuery, host: &HostInfo, fill: &FillInfo) -> String {
-    let measured = style.bold(&size(fill.filled_bytes));
-    let mut text = format!(
-        "{}  {measured} measured; the reading said {}\n",
-        style.bold("Host"),
-        size(host.headroom_bytes)
-    );
+pub fn measured(query: &HostQuery, host: &HostInfo, fill: &FillInfo) -> String {
+    let measured = bold(&size(fill.filled_bytes));
+    let mut text =
+        format!("{}  {measured} measured; the reading said {}\n", bold("Host"), size(host.headroom_bytes));
     let why = match fill.stopped_by {
         FillStop::Complete => "It took all that the reading could hope for.",
         FillStop::Limit => "It stopped just short of a visible limit.",
@@ -88,7 +73,7 @@ pub fn measured(style: Style, query: &HostQuery, host: &HostInfo, fill: &FillInf
     if query.reserve_bytes > 0 {
         text += &format!("  It left {} in reserve.\n", size(query.reserve_bytes));
     }
-    text + &style.warnings(fill.warnings.iter())
+    text + &warnings(fill.warnings.iter())
 }
 
 fn binding(host: &HostInfo) -> Option<&Bound> {

@@ -4,31 +4,26 @@ use std::path::Path;
 
 use membudget::{Engine, KvPlan, ModelInfo, Warning};
 
-use super::{Part, Style, wrap};
+use super::draw::{Part, bar, bold, cells, warnings, wrap};
+use super::verdict::{maxima, verdict};
 use crate::kv::{Budget, flags};
 use crate::units::{count, size};
 
 const GRID_SEQUENCES: [u64; 4] = [1, 4, 16, 64];
 
-pub fn kv(style: Style, budget: &Budget) -> String {
+pub fn kv(budget: &Budget) -> String {
     let plan = &budget.plan;
-    let (kv, start) = (style.bold(&size(plan.kv_bytes)), size(plan.start_bytes));
-    let mut parts = vec![format!(
-        "{}  {kv} of {start} in {}\n{}",
-        style.bold("KV cache"),
-        budget.memory.name,
-        ledger(style, plan)
-    )];
+    let (kv, start) = (bold(&size(plan.kv_bytes)), size(plan.start_bytes));
+    let mut parts =
+        vec![format!("{}  {kv} of {start} in {}\n{}", bold("KV cache"), budget.memory.name, ledger(plan))];
     if let Some(model) = &budget.model {
-        parts.push(
-            cache(budget, model) + &pools(plan) + &host(plan) + &verdict(style, budget) + &maxima(budget),
-        );
+        parts.push(cache(budget, model) + &pools(plan) + &host(plan) + &verdict(budget) + &maxima(budget));
         parts.push(grid(budget, model));
     } else if !plan.fits {
-        parts.push(verdict(style, budget));
+        parts.push(verdict(budget));
     }
     parts.extend(budget.args.server.engine.filter(|_| plan.fits).map(|engine| command(engine, budget)));
-    parts.extend((!budget.warnings.is_empty()).then(|| style.warnings(budget.warnings.iter().copied())));
+    parts.extend((!budget.warnings.is_empty()).then(|| warnings(budget.warnings.iter().copied())));
     parts.join("\n")
 }
 
@@ -38,9 +33,8 @@ pub fn beside_flags(budget: &Budget) -> String {
     if budget.plan.fits && budget.warnings.is_empty() {
         return place;
     }
-    let style = Style { colour: false };
     let maxima = if budget.plan.fits { String::new() } else { maxima(budget) };
-    verdict(style, budget) + &maxima + &place + &style.warnings(budget.warnings.iter().copied())
+    verdict(budget) + &maxima + &place + &warnings(budget.warnings.iter().copied())
 }
 
 /// The flags do not choose a GPU.
@@ -51,7 +45,7 @@ fn device_note(budget: &Budget) -> String {
     sentence("Start the server on the GPU that --device names, as with CUDA_VISIBLE_DEVICES.")
 }
 
-fn ledger(style: Style, plan: &KvPlan) -> String {
+fn ledger(plan: &KvPlan) -> String {
     let lines = [
         (Part::Used, "weights", plan.weights_bytes),
         (Part::Used, "activations", plan.activations_bytes),
@@ -62,13 +56,13 @@ fn ledger(style: Style, plan: &KvPlan) -> String {
         (Part::Free, "KV cache", plan.kv_bytes),
         (Part::Unused, "unused", plan.unused_bytes),
     ];
-    let mut text = style.bar(&lines.map(|(part, _, bytes)| (part, bytes)));
+    let mut text = bar(&lines.map(|(part, _, bytes)| (part, bytes)));
     for (part, name, bytes) in
         lines.into_iter().filter(|(part, _, bytes)| *bytes > 0 || matches!(part, Part::Free))
     {
         let is_estimate = name == "activations" && plan.warnings.contains(Warning::ActivationsEstimated);
         let note = if is_estimate { "  (an estimate)" } else { "" };
-        text += &format!("   {} {name:<12}{:>12}{note}\n", style.cells(part, 1), size(bytes));
+        text += &format!("   {} {name:<12}{:>12}{note}\n", cells(part, 1), size(bytes));
     }
     if plan.overdraft_bytes > 0 {
         text += &format!("     {:<12}{:>12}\n", "overdraft", format!("-{}", size(plan.overdraft_bytes)));
@@ -143,78 +137,6 @@ fn host(plan: &KvPlan) -> String {
     ))
 }
 
-/// The end of a sentence that promises something.
-fn caveat(budget: &Budget) -> String {
-    let costs = [
-        (Warning::WeightsUnknown, "the weights"),
-        (Warning::ActivationsUncounted, "the activations"),
-        (Warning::GraphsUncounted, "the graphs"),
-        (Warning::MtpUncounted, "the MTP layers"),
-        (Warning::ProjectorUncounted, "an encoder's work"),
-        (Warning::NoContext, "a CUDA context"),
-    ];
-    let is_uncounted = |warning: &Warning| {
-        budget.warnings.contains(warning)
-            && (*warning != Warning::NoContext || budget.plan.runtime_bytes == 0)
-    };
-    let names: Vec<_> =
-        costs.iter().filter(|(warning, _)| is_uncounted(warning)).map(|(_, name)| *name).collect();
-    match names.split_last() {
-        None => String::new(),
-        Some((last, [])) => format!(", not counting {last}"),
-        Some((last, others)) => format!(", not counting {} or {last}", others.join(", ")),
-    }
-}
-
-/// Nothing, if no length was asked and the costs fit.
-fn verdict(style: Style, budget: &Budget) -> String {
-    let plan = &budget.plan;
-    let load = |(tokens, bytes)| format!("{} need {}", load(budget, tokens), size(bytes));
-    let need = plan.sequence_tokens.zip(plan.needed_bytes).map(load);
-    let caveat = caveat(budget);
-    if !plan.fits {
-        let need = need.unwrap_or("the costs and the reserve exceed the allowance".into());
-        let place = if plan.warnings.contains(Warning::HostMemoryShort) { " on the host" } else { "" };
-        let short = size(plan.shortfall_bytes);
-        return format!("  {} {need}, {short} short{place}{caveat}.\n", style.paint(31, "Does not fit:"));
-    }
-    let needs_flags = plan.warnings.contains(Warning::EngineDefaultsUnsafe);
-    let mut condition = String::from(if needs_flags { ", but only with the printed flags" } else { "" });
-    if plan.warnings.contains(Warning::BeyondTrainedContext) {
-        condition += "; that length passes the trained context";
-    }
-    need.map(|need| format!("  {} {need}{caveat}{condition}.\n", style.paint(32, "Fits:")))
-        .unwrap_or_default()
-}
-
-/// Slots that the caller did not ask for are llama-server's own, which share one pool.
-fn load(budget: &Budget, tokens: u64) -> String {
-    let sequences = budget.plan.sequences.unwrap_or(1);
-    if sequences > 1 && budget.args.cache.sequences.is_none() {
-        return format!("{} tokens shared by {sequences} slots", count(tokens));
-    }
-    format!("{} x {} tokens", count(sequences), count(tokens))
-}
-
-fn maxima(budget: &Budget) -> String {
-    let plan = &budget.plan;
-    let Some(longest) = plan.max_sequence_tokens else { return String::new() };
-    if longest == 0 && plan.max_sequences.unwrap_or(0) == 0 {
-        return format!("  No length fits {} at once.\n", count(plan.sequences.unwrap_or(1)));
-    }
-    let most = plan.max_sequences.zip(plan.sequence_tokens);
-    let most =
-        most.map(|(most, tokens)| format!(", or {} x {}", count(most), count(tokens))).unwrap_or_default();
-    // With a verdict above it, the caveat has been said.
-    let caveat = if plan.sequence_tokens.is_none() { caveat(budget) } else { String::new() };
-    let mut text = format!("  The most that fits is {}{most}{caveat}.\n", load(budget, longest));
-    let trained = budget.model.as_ref().and_then(|model| model.context_tokens);
-    if let Some(trained) = trained.filter(|trained| longest > *trained) {
-        text += &format!("  That length passes the trained context of {} tokens.\n", count(trained));
-    }
-    text
-}
-
 fn command(engine: Engine, budget: &Budget) -> String {
     let program = match engine {
         Engine::Vllm => "vllm serve",
@@ -238,10 +160,8 @@ fn grid(budget: &Budget, model: &ModelInfo) -> String {
     let mut text = row("tokens x sequences", GRID_SEQUENCES.map(count));
     for tokens in lengths {
         let cell = |sequences| {
-            let mut query = budget.query();
-            (query.sequence_tokens, query.sequences) = (tokens, sequences);
-            let needed =
-                membudget::kv_budget(&query).ok().filter(|plan| plan.fits).and_then(|plan| plan.needed_bytes);
+            let plan = membudget::kv_budget(&budget.query().sequence_tokens(tokens).sequences(sequences));
+            let needed = plan.ok().filter(|plan| plan.fits).and_then(|plan| plan.needed_bytes);
             needed.map_or("-".into(), size)
         };
         text += &row(&count(tokens), GRID_SEQUENCES.map(cell));

@@ -3,7 +3,7 @@
 mod names;
 mod numbers;
 
-pub use names::named;
+pub use names::Named;
 pub use numbers::*;
 
 /// For a size of so few bare bytes that a unit was probably left out, as in `--free 24`.

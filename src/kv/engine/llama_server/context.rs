@@ -28,15 +28,15 @@ impl Context {
     pub fn of_model(query: &KvQuery, runs: Runs) -> Result<Self> {
         let draft_tokens = u128::from(settings::draft_tokens(query));
         let rollback_tokens = if query.draft == Some(Draft::Mtp) { draft_tokens } else { 0 };
-        Self::new(query, &query.model, runs, rollback_tokens)
+        Self::new(query, &query.inventory, runs, rollback_tokens)
     }
 
     /// A draft's cache is f16, whatever the model's is.
     pub fn of_draft(query: &KvQuery, runs: Runs) -> Result<Option<Self>> {
         let inventory = match query.draft {
             None => return Ok(None),
-            Some(Draft::Mtp) => &query.model,
-            Some(Draft::Model) => &query.draft_model,
+            Some(Draft::Mtp) => &query.inventory,
+            Some(Draft::Model) => &query.draft_inventory,
         };
         let (k_type, v_type) = (ElementType::F16, ElementType::F16);
         let query = KvQuery { k_type, v_type, layer_begin: 0, layer_end: 0, ..query.clone() };

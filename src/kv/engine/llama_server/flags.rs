@@ -36,7 +36,7 @@ pub(super) fn write(
         flags.add("--swa-full")?;
     }
     flags.add(if query.on_cpu { "--device none" } else { "--gpu-layers all --split-mode none" })?;
-    if query.on_cpu && query.model.projector_bytes != 0 {
+    if query.on_cpu && query.inventory.projector_bytes != 0 {
         flags.add("--no-mmproj-offload")?;
     }
     flags.add(format_args!(

@@ -20,6 +20,10 @@ use server::LlamaServer;
 pub(super) const VERSION: &str = "b9222";
 
 pub(super) fn plan(asked: &KvQuery, runs: Runs, draft_runs: Runs) -> Result<KvPlan> {
+    // One flag serves both contexts, so a model without flash attention turns it off for the other too.
+    let lacks_flash_attention =
+        asked.inventory.no_flash_attention || asked.draft_inventory.no_flash_attention;
+    let asked = &asked.clone().no_flash_attention(asked.no_flash_attention || lacks_flash_attention);
     let model = Context::of_model(asked, runs)?;
     let draft = Context::of_draft(asked, draft_runs)?;
     settings::check(asked, &model, draft.as_ref())?;
@@ -40,7 +44,7 @@ pub(super) fn plan(asked: &KvQuery, runs: Runs, draft_runs: Runs) -> Result<KvPl
         .warnings
         .with(Warning::ActivationsEstimated, estimates)
         .with(Warning::ActivationsUncounted, estimates && server.any(|context| !context.widths.are_known()))
-        .with(Warning::ProjectorUncounted, asked.model.projector_bytes != 0);
+        .with(Warning::ProjectorUncounted, asked.inventory.projector_bytes != 0);
     Ok(plan)
 }
 
@@ -91,7 +95,7 @@ fn divide_host(
         plan.kv_bytes -= granted_bytes;
     }
     plan.host_bytes = Some(narrow(fixed_bytes + prompts.bytes(allowed))?);
-    plan.checkpoints = Some(allowed.checkpoints);
+    plan.context_checkpoints = Some(allowed.checkpoints);
     plan.prompt_cache_bytes = Some(allowed.cache_bytes());
     plan.max_prompt_cache_bytes = room_bytes.map(|room| prompts.largest_cache(allowed, room).cache_bytes());
     plan.warnings = plan

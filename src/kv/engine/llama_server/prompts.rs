@@ -37,11 +37,11 @@ pub(super) struct Prompts {
 impl Prompts {
     pub fn new(query: &KvQuery, server: &LlamaServer, streams: Streams) -> Self {
         let cache_mib = (query.prompt_cache_bytes >> 20).min(MOST_IN_A_FLAG.into());
-        let given = Allowed { checkpoints: query.checkpoints.into(), cache_mib };
+        let given = Allowed { checkpoints: query.context_checkpoints.into(), cache_mib };
         let chosen = |setting| if query.gives(setting) { given } else { DEFAULTS };
         Self {
             wanted: Allowed {
-                checkpoints: chosen(Setting::Checkpoints).checkpoints,
+                checkpoints: chosen(Setting::ContextCheckpoints).checkpoints,
                 cache_mib: chosen(Setting::PromptCache).cache_mib,
             },
             given,

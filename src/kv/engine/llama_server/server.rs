@@ -50,7 +50,8 @@ impl<'a> LlamaServer<'a> {
     /// Sums over the files that are loaded: the model, and a second model that drafts for it.
     fn sum_files(&self, bytes: impl Fn(&Inventory, &Context) -> u128) -> u128 {
         let second = self.draft.filter(|_| self.query.draft == Some(Draft::Model));
-        bytes(&self.query.model, self.model) + second.map_or(0, |draft| bytes(&self.query.draft_model, draft))
+        bytes(&self.query.inventory, self.model)
+            + second.map_or(0, |draft| bytes(&self.query.draft_inventory, draft))
     }
 
     /// The query, with the costs that do not depend on the load.
@@ -139,7 +140,10 @@ impl<'a> LlamaServer<'a> {
         self.sum(|context| {
             let widths = &context.widths;
             if self.query.on_cpu {
-                return widths.touched_bytes(streams, self.logit_rows(context, streams));
+                let touched_bytes = widths.touched_bytes(streams, self.logit_rows(context, streams));
+                let reserved_bytes =
+                    if self.query.commit_limited { widths.reserved_bytes(streams) } else { 0 };
+                return touched_bytes.max(reserved_bytes);
             }
             let input_bytes = if shares_host(self.query) { widths.input_bytes(streams) } else { 0 };
             widths.reserved_bytes(streams) + input_bytes

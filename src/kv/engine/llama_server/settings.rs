@@ -1,10 +1,9 @@
 //! What llama-server takes when it is told nothing, and what it cannot do.
 
 use super::context::Context;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, first_fault};
 use crate::kv::engine::lacks;
 use crate::kv::llama_cpp::Streams;
-use crate::kv::query::first_fault;
 use crate::kv::{Draft, ElementType, Engine, KvQuery, Setting};
 
 /// Unless it is told their number, it starts four slots that share one pool.
@@ -49,7 +48,7 @@ pub(super) fn check(query: &KvQuery, model: &Context, draft: Option<&Context>) -
             tokens,
         ));
     }
-    let counts = [query.batch_tokens, query.speculative_tokens, query.checkpoints];
+    let counts = [query.batch_tokens, query.speculative_tokens, query.context_checkpoints];
     first_fault([
         (
             query.tensor_parallel > 1,
@@ -65,7 +64,7 @@ pub(super) fn check(query: &KvQuery, model: &Context, draft: Option<&Context>) -
         ),
         (
             counts.iter().any(|count| *count > MOST_IN_A_FLAG),
-            "llama-server takes at most 2147483647 for batch_tokens, speculative_tokens and checkpoints",
+            "llama-server takes at most 2147483647 for batch_tokens, speculative_tokens and context_checkpoints",
         ),
     ])?;
     streams(query, query.sequence_tokens.max(1), query.sequences.max(1)).map(drop)

@@ -143,11 +143,11 @@ fn keeps_mixed_windows_whole(lists: Lists) -> bool {
 fn encoder_bytes(query: &KvQuery, lists: Lists) -> u64 {
     let is_llama_4 = lists.any(|run| run.kind == LayerKind::Chunk);
     let is_gemma_3 = keeps_mixed_windows_whole(lists) && !lists.any(|run| run.kind == LayerKind::None);
-    if !query.model.multimodal || is_llama_4 || is_gemma_3 {
+    if !query.inventory.multimodal || is_llama_4 || is_gemma_3 {
         return 0;
     }
     // On Hopper, Qwen3-VL gets a larger pool for passing images between processes instead.
-    let is_qwen3_vl = query.model.vocabulary_size == 151_936 && query.model.context_tokens > 131_072;
+    let is_qwen3_vl = query.inventory.vocabulary_size == 151_936 && query.inventory.context_tokens > 131_072;
     if is_qwen3_vl && Card::of(query).kind.is_none_or(|kind| kind == Kind::Hopper) {
         1 << 30
     } else {

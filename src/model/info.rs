@@ -1,0 +1,97 @@
+//! What is known of a model, and how a budget's query takes it.
+
+use std::path::PathBuf;
+
+use super::description::Model;
+use super::tally::Tally;
+use crate::error::Result;
+use crate::kv::{Draft, Inventory, KvQuery, LayerRun, LayerWeights};
+use crate::memory;
+use crate::text::shortened;
+use crate::warning::{Warning, Warnings};
+
+/// The answer of [`read_model`](super::read_model). Two are equal if they describe the same model, wherever its files lie.
+#[derive(Debug, Clone, Eq)]
+#[non_exhaustive]
+pub struct ModelInfo {
+    /// The `model_type` of a config.json, or the architecture of a GGUF.
+    pub family: String,
+    /// The layers in order, for a [`KvQuery`].
+    pub runs: Vec<LayerRun>,
+    /// How many layers the runs hold.
+    pub layers: u32,
+    /// The trained context length.
+    pub context_tokens: Option<u64>,
+    /// The whole model's tensors, as stored, with a projector that was found or given.
+    pub weights_bytes: Option<u64>,
+    /// Reasons to trust the answer less.
+    pub warnings: Warnings,
+    /// The weights by role, and the widths that activations depend on.
+    pub inventory: Inventory,
+    /// Each layer's weights. It is empty if the weights are unknown.
+    pub layer_weights: Vec<LayerWeights>,
+    /// The layers that predict further tokens (MTP), which are not among `runs`.
+    pub prediction_runs: Vec<LayerRun>,
+    /// What an engine is to be given: the GGUF or its first shard, or else the folder or config.
+    pub path: Option<PathBuf>,
+    /// The projector's file, if it has one of its own.
+    pub projector_path: Option<PathBuf>,
+}
+
+impl PartialEq for ModelInfo {
+    fn eq(&self, other: &Self) -> bool {
+        self.family == other.family
+            && self.runs == other.runs
+            && (self.layers, self.context_tokens, self.weights_bytes)
+                == (other.layers, other.context_tokens, other.weights_bytes)
+            && self.warnings == other.warnings
+            && self.inventory == other.inventory
+            && self.layer_weights == other.layer_weights
+            && self.prediction_runs == other.prediction_runs
+    }
+}
+
+impl ModelInfo {
+    pub(super) fn new(model: &Model, tally: Tally) -> Result<Self> {
+        let (inventory, layer_weights) = tally.finish(model)?;
+        let weights_bytes = inventory.weights_bytes();
+        Ok(Self {
+            family: shortened(&model.family, 60).to_string(),
+            runs: merged(&model.layers)?,
+            layers: model.layers.len() as u32,
+            context_tokens: Some(inventory.context_tokens).filter(|tokens| *tokens != 0),
+            weights_bytes,
+            warnings: model.warnings().with(Warning::WeightsUnknown, weights_bytes.is_none()),
+            inventory,
+            layer_weights,
+            prediction_runs: merged(&model.prediction_layers)?,
+            path: None,
+            projector_path: None,
+        })
+    }
+}
+
+/// One run for each stretch of layers that are alike.
+fn merged(layers: &[LayerRun]) -> Result<Vec<LayerRun>> {
+    let mut runs = Vec::new();
+    for alike in layers.chunk_by(PartialEq::eq) {
+        if let Some(first) = alike.first() {
+            memory::push(&mut runs, LayerRun { layers: alike.len() as u32, ..*first })?;
+        }
+    }
+    Ok(runs)
+}
+
+impl<'a> KvQuery<'a> {
+    /// Sets `runs`, `inventory` and `layer_weights` to the model's.
+    #[must_use]
+    pub fn model(self, model: &'a ModelInfo) -> Self {
+        self.runs(&model.runs).inventory(model.inventory).layer_weights(&model.layer_weights)
+    }
+
+    /// Drafts with a second model: sets `draft`, `draft_runs` and `draft_inventory`.
+    #[must_use]
+    pub fn draft_model(self, model: &'a ModelInfo) -> Self {
+        self.draft(Draft::Model).draft_runs(&model.runs).draft_inventory(model.inventory)
+    }
+}

@@ -1,0 +1,76 @@
+//! The files that a path or a name stands for, and reading them.
+
+use std::path::{Path, PathBuf};
+
+use super::checkpoint::Checkpoint;
+use super::description::Model;
+use super::file::{Listing, has_ending, with_file};
+use super::roles::Role;
+use super::tally::Tally;
+use super::{ModelInfo, ModelOptions, config, gguf_files, json};
+use crate::error::{Error, Result};
+
+pub(super) enum Source {
+    Config(PathBuf),
+    /// A config, and the folder that may hold its safetensors.
+    Checkpoint {
+        config: PathBuf,
+        listing: Listing,
+    },
+    Gguf {
+        file: PathBuf,
+        projectors: Vec<PathBuf>,
+    },
+    /// GGUFs whose names say nothing.
+    Blobs {
+        first: PathBuf,
+        rest: Vec<PathBuf>,
+        projectors: Vec<PathBuf>,
+    },
+}
+
+impl Source {
+    /// By content, because caches name their files by hash.
+    pub fn of_file(path: &Path) -> Result<Self> {
+        let is_gguf = with_file(path, |file| file.starts_with(b"GGUF"))?;
+        let name = path.to_string_lossy();
+        if has_ending(&name, ".safetensors") || has_ending(&name, ".safetensors.index.json") {
+            Err(Error::unreadable("it does not describe the layers: give its folder").in_file(path))
+        } else if is_gguf || has_ending(&name, ".gguf") {
+            Ok(Self::Gguf { file: path.into(), projectors: Vec::new() })
+        } else {
+            Ok(Self::Config(path.into()))
+        }
+    }
+
+    pub fn read(self, options: &ModelOptions) -> Result<ModelInfo> {
+        let header_only = options.header_only;
+        let (model, mut tally, path, projectors) = match self {
+            Self::Config(file) => (read_config_file(&file)?, Tally::default(), file, Vec::new()),
+            Self::Checkpoint { config, listing } => {
+                let model = read_config_file(&config)?;
+                let tally = Checkpoint { listing: &listing, header_only }.read(&model)?;
+                (model, tally, listing.folder, Vec::new())
+            }
+            Self::Gguf { file, projectors } => {
+                let (model, tally, first) = gguf_files::read(&file, header_only)?;
+                (model, tally, first, projectors)
+            }
+            Self::Blobs { first, rest, projectors } => {
+                let (model, tally) = gguf_files::read_together(&first, &rest, header_only)?;
+                (model, tally, first, projectors)
+            }
+        };
+        let projector = match &options.projector {
+            Some(given) => Some((given.clone(), gguf_files::projector_bytes(given, header_only)?)),
+            None => gguf_files::largest_projector(projectors)?,
+        };
+        let (projector_path, projector_bytes) = projector.unzip();
+        tally.add(Role::Projector, projector_bytes.unwrap_or(0));
+        Ok(ModelInfo { path: Some(path), projector_path, ..ModelInfo::new(&model, tally)? })
+    }
+}
+
+fn read_config_file(path: &Path) -> Result<Model> {
+    with_file(path, |file| config::read(&json::text(&mut file.reader, file.bytes)?))
+}
