@@ -153,15 +153,13 @@ mod fills {
     }
 
     fn fill(pool: &mut [u8], limit_bytes: u64) {
-        let mut query = FillQuery::default();
-        query.limit_bytes = limit_bytes;
+        let query = FillQuery::default().limit_bytes(limit_bytes);
         assert_eq!(host_fill(pool, &query).expect("the fill answers").filled_bytes, BYTES as u64);
     }
 
     /// With less than 512 MiB of certain room, the fill proves each step, as it does in any container.
     fn near_limit_bytes() -> u64 {
-        let mut query = HostQuery::default();
-        query.limit_bytes = 1 << 50;
+        let query = HostQuery::default().limit_bytes(1 << 50);
         let host = host_headroom(&query).expect("the host is readable");
         let given = host.bounds.iter().find(|bound| bound.kind == Limit::Caller).expect("a limit was given");
         given.limit_bytes - given.headroom_bytes + (500 << 20)

@@ -53,10 +53,11 @@ pub fn check_model(path: &str) {
     let layer_bytes = model.layer_weights.iter().map(|layer| layer.layer_bytes);
     assert_eq!(layer_bytes.fold(0, u64::saturating_add), model.inventory.layer_bytes);
     assert_eq!(model.layer_weights.len(), model.weights_bytes.map_or(0, |_| model.layers as usize));
+    let query = membudget::KvQuery::default().model(&model).free_bytes(1 << 36).sequence_tokens(4096);
     for layout in Layout::ALL {
-        let mut query = membudget::KvQuery::default().model(&model);
-        query.layout = *layout;
-        (query.free_bytes, query.sequence_tokens) = (1 << 36, 4096);
-        answer(membudget::kv_budget(&query));
+        answer(membudget::kv_budget(&query.clone().layout(*layout)));
+    }
+    for engine in membudget::Engine::ALL {
+        answer(membudget::kv_budget(&query.clone().engine(*engine)));
     }
 }

@@ -649,7 +649,7 @@ typedef struct mb_fill_query {
     // Room that must be left afterwards. With 0, about 4 MiB are left where pages are 4 KiB. With
     // pages of 64 KiB it is 68 MiB, or 548 MiB while transparent huge pages are on.
     uint64_t reserve_bytes;
-    // As in `mb_host_query`. A fill finds a limit that the kernel enforces without it.
+    // As in `mb_host_query`. It is needed only for a limit that the kernel does not enforce.
     uint64_t limit_bytes;
     // Optional.
     mb_fill_progress_fn progress;

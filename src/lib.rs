@@ -54,6 +54,7 @@ mod memory;
 mod model;
 mod named;
 mod setters;
+mod spelling;
 mod system;
 mod text;
 mod warning;

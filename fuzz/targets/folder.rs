@@ -27,8 +27,7 @@ libfuzzer_sys::fuzz_target!(
             let _ = std::fs::write(format!("cache/models--m/snapshots/c/{file}"), SAFETENSORS);
         }
         check_model("cache/models--m");
-        let mut options = membudget::ModelOptions::default();
-        (options.look_up, options.header_only) = (true, true);
+        let options = membudget::ModelOptions::default().look_up(true).header_only(true);
         for name in ["o", name].into_iter().filter(|name| !name.starts_with('/') && !name.contains("..")) {
             answer(membudget::read_model_with(name, &options));
         }

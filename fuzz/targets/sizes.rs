@@ -1,4 +1,4 @@
-//! The command's sizes, token counts and fractions, held to a floating-point reading.
+//! The command's sizes, token counts and fractions, held to a floating-point reading, and a type's name.
 
 #![no_main]
 
@@ -24,6 +24,9 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         assert!(
             tokens.get() == u64::MAX || numbers::parse_tokens(&numbers::count(tokens.get())) == Ok(tokens)
         );
+    }
+    if let Ok(kind) = text.parse::<membudget::ElementType>() {
+        assert_eq!(kind.to_string().parse(), Ok(kind));
     }
     if let Ok(ppm) = numbers::parse_fraction(text) {
         let unit = if text.contains('%') { 1e4 } else { 1e6 };

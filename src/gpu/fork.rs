@@ -22,13 +22,12 @@ impl InDriver {
             (false, 0) => Some(process << 32 | 1),
             (false, _) => None,
         };
-        STATE.fetch_update(Ordering::SeqCst, Ordering::SeqCst, next).map(|_| Self { process: id }).map_err(
-            |_| {
-                Error::unreadable(
-                    "this process was forked during a GPU call, so the drivers cannot be used in it",
-                )
-            },
-        )
+        if STATE.fetch_update(Ordering::SeqCst, Ordering::SeqCst, next).is_err() {
+            return Err(Error::unreadable(
+                "this process was forked during a GPU call, so the drivers cannot be used in it",
+            ));
+        }
+        Ok(Self { process: id })
     }
 }
 

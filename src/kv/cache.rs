@@ -2,32 +2,12 @@
 
 use std::ops::Range;
 
-use super::storage::{Part, Parts, Storage};
+use super::storage::{Part, Parts, Reach, Role, Storage};
 use super::{KvQuery, LayerKind, LayerRun};
 use crate::error::{Error, Result};
 use crate::warning::{Warning, Warnings};
 
 pub(super) const MOST_SHAPES: usize = 64;
-
-/// How many of a sequence's tokens a layer keeps.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Reach {
-    #[default]
-    All,
-    Window(u32),
-    Chunk(u32),
-    /// None: its bytes are for each sequence.
-    State,
-}
-
-/// What a layer's bytes are.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Role {
-    #[default]
-    Heads,
-    Latent,
-    State,
-}
 
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Shape {

@@ -1,8 +1,8 @@
 //! llama.cpp's layout: streams of cells, padded to 256.
 
-use super::cache::{Allocator, Pool, Reach, Shapes, each_run, or_default};
+use super::cache::{Allocator, Pool, Shapes, each_run, or_default};
 use super::fit::Server;
-use super::storage::{State, Storage, row_elements};
+use super::storage::{Reach, State, Storage, row_elements};
 use super::{ElementType, KvQuery, LayerKind, LayerRun};
 use crate::error::Result;
 

@@ -1,8 +1,9 @@
 //! The plain layout: each sequence in whole blocks, and a window no larger than it must be.
 
 use super::KvQuery;
-use super::cache::{Allocator, Pool, Reach, Shapes, or_default};
+use super::cache::{Allocator, Pool, Shapes, or_default};
 use super::fit::Server;
+use super::storage::Reach;
 
 pub(super) struct Plain<'a> {
     shapes: &'a Shapes,

@@ -1,8 +1,27 @@
 //! What one layer costs on one rank. An engine that stores something in its own way overrides that rule.
 
-use super::cache::{Reach, Role};
 use super::{ElementType, KvQuery, LayerKind, LayerRun};
 use crate::error::{Error, Result};
+
+/// How many of a sequence's tokens a layer keeps.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Reach {
+    #[default]
+    All,
+    Window(u32),
+    Chunk(u32),
+    /// None: its bytes are for each sequence.
+    State,
+}
+
+/// What a layer's bytes are.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Role {
+    #[default]
+    Heads,
+    Latent,
+    State,
+}
 
 /// One of the things that a layer keeps. A part of 0 bytes is absent.
 #[derive(Debug, Clone, Copy, Default)]

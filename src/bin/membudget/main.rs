@@ -1,19 +1,19 @@
 //! The `membudget` command: arguments and printing over the public API.
 
 mod args;
+mod draw;
 mod gpu;
 mod host;
 mod json;
 mod kv;
+mod machine;
 mod output;
-mod show;
 mod units;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use args::Command;
-use membudget::{Error, ErrorKind, HostQuery};
 use output::Output;
 use serde_json::json;
 
@@ -57,7 +57,7 @@ fn with_hint(outcome: Result<u8, String>, hint: Option<String>, is_json: bool) -
 /// Leaves in `output` whatever could be answered, even on an error.
 fn run(command: Option<&Command>, output: &mut Output) -> Result<u8, Box<dyn std::error::Error>> {
     let status = match command {
-        None => machine(output)?,
+        None => machine::run(output)?,
         Some(Command::Host(args)) => host::run(args, output)?,
         Some(Command::Gpu(args)) => gpu::run(args, output)?,
         Some(Command::Kv(args)) => kv::run(args, output)?,
@@ -69,17 +69,4 @@ fn run(command: Option<&Command>, output: &mut Output) -> Result<u8, Box<dyn std
         }
     };
     Ok(status)
-}
-
-fn machine(output: &mut Output) -> Result<u8, Error> {
-    let host = membudget::host_headroom(&HostQuery::default())?;
-    let (gpus, failure) = gpu::all(&gpu::query(None, None));
-    let json = json!({ "host": host::json(&host), "gpus": gpu::json_list(&gpus) });
-    let gpu_report = show::gpu::gpus(&gpus);
-    output.set(json, show::machine(&host, gpu_report, failure.as_ref()));
-    match failure {
-        // A machine without a GPU is an answer, but JSON has no place to say that one failed.
-        Some(error) if output.is_json && error.kind() != ErrorKind::NoDevice => Err(error),
-        _ => Ok(0),
-    }
 }

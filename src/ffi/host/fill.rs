@@ -49,7 +49,7 @@ pub struct mb_fill_query {
     /// Room that must be left afterwards. With 0, about 4 MiB are left where pages are 4 KiB. With
     /// pages of 64 KiB it is 68 MiB, or 548 MiB while transparent huge pages are on.
     pub reserve_bytes: u64,
-    /// As in `mb_host_query`. A fill finds a limit that the kernel enforces without it.
+    /// As in `mb_host_query`. It is needed only for a limit that the kernel does not enforce.
     pub limit_bytes: u64,
     /// Optional.
     pub progress: mb_fill_progress_fn,

@@ -8,12 +8,12 @@ use crate::system::files::Files;
 /// An invalid entry ends the list, and so does a repeat.
 pub(in crate::gpu) fn by_rocr(files: &Files, devices: Vec<Identity>) -> Result<Vec<Identity>> {
     let Some(list) = files.variable("ROCR_VISIBLE_DEVICES")? else { return Ok(devices) };
-    let position = |entry: &str| match is_uuid(entry) {
-        true => {
-            let named = Wanted::Uuid(entry).pick(&devices, |device| device).ok()?;
-            devices.iter().position(|device| std::ptr::eq(device, named))
+    let position = |entry: &str| {
+        if !is_uuid(entry) {
+            return entry.parse().ok().filter(|index| *index < devices.len());
         }
-        false => entry.parse().ok().filter(|index| *index < devices.len()),
+        let named = Wanted::Uuid(entry).pick(&devices, |device| device).ok()?;
+        devices.iter().position(|device| std::ptr::eq(device, named))
     };
     let mut positions = Vec::new();
     for at in list.split(',').map_while(|entry| position(entry.trim())) {

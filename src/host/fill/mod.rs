@@ -30,7 +30,7 @@ type Progress<'a> = &'a mut dyn FnMut(u64) -> ControlFlow<()>;
 pub struct FillQuery {
     /// Room that must be left afterwards.
     pub reserve_bytes: u64,
-    /// As in [`HostQuery`](super::HostQuery). A fill finds a limit that the kernel enforces without it.
+    /// As in [`HostQuery`](super::HostQuery). It is needed only for a limit that the kernel does not enforce.
     pub limit_bytes: u64,
     /// Lock the filled pages into memory.
     pub lock: bool,

@@ -4,9 +4,9 @@
 mod packed;
 mod uniform;
 
-use super::cache::{Allocator, MOST_SHAPES, Pool, Reach, or_default};
+use super::cache::{Allocator, MOST_SHAPES, Pool, or_default};
 use super::fit::{Length, Server};
-use super::storage::{State, Storage, Usual};
+use super::storage::{Reach, State, Storage, Usual};
 use super::{ElementType, KvPlan, KvQuery, LayerKind, LayerRun, Lists, plan_cache};
 use crate::error::Result;
 use crate::warning::Warning;

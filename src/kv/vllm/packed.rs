@@ -3,8 +3,8 @@
 
 use super::{Bucket, Groups};
 use crate::error::Result;
-use crate::kv::cache::{Reach, Role, Shape, Shapes};
-use crate::kv::storage::{Part, Parts, Storage};
+use crate::kv::cache::{Shape, Shapes};
+use crate::kv::storage::{Part, Parts, Reach, Role, Storage};
 use crate::kv::{ElementType, KvQuery, LayerKind, LayerRun, Lists};
 
 const BLOCK_TOKENS: u128 = 256;

@@ -1,7 +1,8 @@
 //! vLLM's usual groups: every layer gets one page size, and every group one depth.
 
 use super::{Bucket, Groups, Rules};
-use crate::kv::cache::{Reach, Shape, Shapes};
+use crate::kv::cache::{Shape, Shapes};
+use crate::kv::storage::Reach;
 
 pub(super) fn groups(shapes: &Shapes, rules: &Rules) -> Groups {
     let mut groups = Groups::new(rules.block_tokens);

@@ -1,10 +1,9 @@
 //! The text model's keys, over its family's defaults.
 
 use super::family::Family;
-use super::{kinds, table};
 use crate::error::{Error, Result};
 use crate::kv::{ElementType, LayerRun};
-use crate::model::description::{MOST_LAYERS, unmodelled};
+use crate::model::description::unmodelled;
 use crate::model::json::Object;
 
 // A decoder's own key comes first, because beside it the usual one is the encoder's.
@@ -16,8 +15,6 @@ pub(super) const HIDDEN: &[&str] =
     &["hidden_size", "n_embd", "n_embed", "d_model", "embed_dim", "model_dim", "dim"];
 pub(super) const HEADS: &[&str] =
     &["decoder_attention_heads", "num_attention_heads", "n_head", "n_heads", "attention_heads", "num_heads"];
-const PREDICTION_LAYERS: &[&str] = &["num_nextn_predict_layers", "mtp_num_hidden_layers", "num_mtp_layers"];
-const TEXT_MODELS: [&str; 4] = ["thinker_config", "text_config", "llm_config", "language_config"];
 
 pub(super) const KV_HEADS: &str = "num_key_value_heads";
 pub(super) const HEAD: &str = "head_dim";
@@ -31,7 +28,7 @@ pub(super) const INDEXER: &str = "index_head_dim";
 pub(super) struct Config<'a> {
     pub keys: Object<'a>,
     /// The whole file, if the text model is nested in it.
-    outer: Option<Object<'a>>,
+    pub outer: Option<Object<'a>>,
     pub name: String,
     pub family: &'static Family,
     pub layers: u32,
@@ -41,49 +38,6 @@ pub(super) struct Config<'a> {
 }
 
 impl<'a> Config<'a> {
-    pub fn new(mut keys: Object<'a>) -> Result<Self> {
-        let dtype_of = |keys: &Object| Ok::<_, Error>(keys.string("dtype")?.or(keys.string("torch_dtype")?));
-        let (mut name, mut dtype, mut outer) = (keys.string("model_type")?, dtype_of(&keys)?, None);
-        for key in TEXT_MODELS {
-            if let Some(inner) = keys.object(key)? {
-                name = inner.string("model_type")?.filter(|name| !name.is_empty()).or(name);
-                dtype = dtype_of(&inner)?.or(dtype);
-                let around = std::mem::replace(&mut keys, inner);
-                outer = outer.or(Some(around));
-            }
-        }
-        // Mistral's and Meta's own files name no type.
-        let is_params = keys.raw("dim").is_some() && keys.raw("n_layers").is_some();
-        let name = name.unwrap_or_else(|| if is_params { "params.json" } else { "unnamed" }.into());
-        let family = table::find(&name);
-        let element_type = element_type(dtype.as_deref()).unwrap_or_default();
-        let mut config = Self { keys, outer, name, family, layers: 0, prediction_layers: 0, element_type };
-        config.refuse_foreign_keys()?;
-        config.layers = config.count_layers()?;
-        config.prediction_layers = config.widest(PREDICTION_LAYERS);
-        let total = u64::from(config.layers) + u64::from(config.prediction_layers);
-        if total > MOST_LAYERS.into() {
-            return Err(Error::unreadable(format_args!("{total} layers: the limit is {MOST_LAYERS}")));
-        }
-        Ok(config)
-    }
-
-    fn refuse_foreign_keys(&self) -> Result<()> {
-        match self.keys.set_keys().find(|key| self.family.is_foreign(key)) {
-            Some(key) => Err(self.unmodelled(key)),
-            None => Ok(()),
-        }
-    }
-
-    fn count_layers(&self) -> Result<u32> {
-        if self.number(self.family.count_keys)?.is_none()
-            && let Some((_, kinds)) = kinds::listed(self)?.filter(|(_, kinds)| !kinds.is_empty())
-        {
-            return Ok(kinds.len() as u32);
-        }
-        self.required(self.family.count_keys)
-    }
-
     pub fn is_nested(&self) -> bool {
         self.outer.is_some()
     }

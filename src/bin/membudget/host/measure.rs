@@ -8,9 +8,9 @@ use indicatif::{ProgressBar, ProgressStyle};
 use membudget::{Bound, Error, FillQuery, HostInfo, HostQuery};
 use memmap2::MmapOptions;
 
+use super::show;
 use crate::json::names;
 use crate::output::Output;
-use crate::show;
 use crate::units::size;
 
 /// What a shell reports after Ctrl-C.
@@ -61,7 +61,7 @@ pub fn run(query: &HostQuery, host: &HostInfo, output: &mut Output) -> Result<u8
     json["stopped_by"] = fill.stopped_by.name().into();
     json["warnings"] =
         names(host.warnings.iter().chain(fill.warnings.iter().filter(|new| !host.warnings.contains(*new))));
-    output.set(json, show::host::measured(query, host, &fill));
+    output.set(json, show::measured(query, host, &fill));
     Ok(0)
 }
 

@@ -2,20 +2,21 @@
 
 mod args;
 mod budget;
-pub mod flags;
+mod flags;
 mod memory;
 mod model;
+mod show;
+mod verdict;
 
 use std::io::Write;
 
 pub use args::KvArgs;
-pub use budget::Budget;
+use budget::Budget;
 use membudget::Engine;
 use serde_json::Value;
 
 use crate::json::{fields, names};
 use crate::output::Output;
-use crate::show;
 
 const DOES_NOT_FIT: u8 = 1;
 
@@ -27,9 +28,9 @@ pub fn run(args: &KvArgs, output: &mut Output) -> Result<u8> {
         if budget.plan.fits {
             output.text = flags::line(&budget)? + "\n";
         }
-        let _ = anstream::stderr().write_all(show::kv::beside_flags(&budget).as_bytes());
+        let _ = anstream::stderr().write_all(show::beside_flags(&budget).as_bytes());
     } else {
-        output.set(json(&budget), show::kv::kv(&budget));
+        output.set(json(&budget), show::kv(&budget));
     }
     Ok(if budget.plan.fits { 0 } else { DOES_NOT_FIT })
 }

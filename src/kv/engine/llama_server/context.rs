@@ -1,15 +1,13 @@
 //! One `llama_context`: the model's, or its draft's.
 
 use super::graph::Widths;
-use super::settings;
+use super::settings::{self, TOO_MANY_BYTES};
 use crate::error::Result;
-use crate::kv::cache::{Reach, Shapes};
+use crate::kv::cache::Shapes;
 use crate::kv::lists::Runs;
 use crate::kv::llama_cpp::{Cells, Streams};
+use crate::kv::storage::Reach;
 use crate::kv::{Draft, ElementType, Inventory, KvQuery, LayerKind, LayerRun};
-
-/// More than any memory. Sizes stop here, so that a few more factors cannot overflow.
-pub(super) const TOO_MANY_BYTES: u128 = 1 << 64;
 
 pub(super) struct Context {
     pub shapes: Shapes,

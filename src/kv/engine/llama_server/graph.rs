@@ -3,7 +3,7 @@
 //! ggml places a graph's tensors by best fit, so their high-water mark depends on holes that only the graph
 //! itself would show. This is an envelope over libllama's plans, which tests/llama-server holds it to.
 
-use super::context::TOO_MANY_BYTES;
+use super::settings::TOO_MANY_BYTES;
 use crate::error::{Error, Result};
 use crate::kv::lists::Runs;
 use crate::kv::llama_cpp::Streams;

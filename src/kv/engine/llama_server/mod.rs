@@ -4,6 +4,7 @@ mod context;
 mod flags;
 mod graph;
 mod prompts;
+mod refusals;
 mod server;
 mod settings;
 
@@ -14,7 +15,7 @@ use crate::kv::llama_cpp::Streams;
 use crate::kv::{KvPlan, KvQuery, Setting, narrow, plan_cache};
 use crate::warning::Warning;
 use context::Context;
-use prompts::{Allowed, Prompts};
+use prompts::Allowed;
 use server::LlamaServer;
 
 pub(super) const VERSION: &str = "b9222";
@@ -26,7 +27,7 @@ pub(super) fn plan(asked: &KvQuery, runs: Runs, draft_runs: Runs) -> Result<KvPl
     let asked = &asked.clone().no_flash_attention(asked.no_flash_attention || lacks_flash_attention);
     let model = Context::of_model(asked, runs)?;
     let draft = Context::of_draft(asked, draft_runs)?;
-    settings::check(asked, &model, draft.as_ref())?;
+    refusals::check(asked, &model, draft.as_ref())?;
     let server = LlamaServer::new(asked, &model, draft.as_ref());
 
     let mut plan = fit_device_and_host(&server, &model)?;
@@ -70,7 +71,7 @@ fn divide_host(
     streams: Streams,
     plan: &mut KvPlan,
 ) -> Result<Allowed> {
-    let prompts = Prompts::new(query, server, streams);
+    let prompts = server.prompts(streams);
     let given_bytes = prompts.given_bytes();
     let cache_bytes = plan.needed_bytes.unwrap_or(0);
     let (fixed_bytes, room_bytes) = if settings::shares_host(query) {

@@ -1,6 +1,5 @@
 //! Copies of past prompts, which grow on the host while the server runs: checkpoints, and the prompt cache.
 
-use super::server::LlamaServer;
 use super::settings::MOST_IN_A_FLAG;
 use crate::kv::fit::largest;
 use crate::kv::llama_cpp::Streams;
@@ -35,7 +34,7 @@ pub(super) struct Prompts {
 }
 
 impl Prompts {
-    pub fn new(query: &KvQuery, server: &LlamaServer, streams: Streams) -> Self {
+    pub fn new(query: &KvQuery, streams: Streams, slot_bytes: u128, checkpoint_bytes: u128) -> Self {
         let cache_mib = (query.prompt_cache_bytes >> 20).min(MOST_IN_A_FLAG.into());
         let given = Allowed { checkpoints: query.context_checkpoints.into(), cache_mib };
         let chosen = |setting| if query.gives(setting) { given } else { DEFAULTS };
@@ -46,8 +45,8 @@ impl Prompts {
             },
             given,
             slots: streams.sequences,
-            slot_bytes: server.sum(|context| context.slot_bytes(streams)),
-            checkpoint_bytes: server.checkpoint_bytes(streams),
+            slot_bytes,
+            checkpoint_bytes,
             most_checkpoints: streams.cells / CHECKPOINT_SPACING_TOKENS,
         }
     }

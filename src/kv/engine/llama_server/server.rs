@@ -1,8 +1,8 @@
 //! The whole process: its contexts together, and where each cost falls.
 
-use super::context::{Context, TOO_MANY_BYTES};
+use super::context::Context;
 use super::prompts::Prompts;
-use super::settings::{self, shares_host};
+use super::settings::{self, TOO_MANY_BYTES, shares_host};
 use crate::error::Result;
 use crate::kv::cache::{Allocator, Pool};
 use crate::kv::fit::Server;
@@ -94,7 +94,7 @@ impl<'a> LlamaServer<'a> {
     /// Whether that host has room for the load, with the copies that the caller asked for. An unknown one has.
     pub fn host_holds(&self, tokens: u64, sequences: u64) -> bool {
         let Ok(streams) = settings::streams(self.query, tokens, sequences) else { return false };
-        let bytes = self.host_bytes(streams) + Prompts::new(self.query, self, streams).given_bytes();
+        let bytes = self.host_bytes(streams) + self.prompts(streams).given_bytes();
         self.query.host_free_bytes == 0 || bytes <= self.query.host_free_bytes.into()
     }
 
@@ -128,8 +128,13 @@ impl<'a> LlamaServer<'a> {
         self.outputs(streams).max(least)
     }
 
+    pub fn prompts(&self, streams: Streams) -> Prompts {
+        let slot_bytes = self.sum(|context| context.slot_bytes(streams));
+        Prompts::new(self.query, streams, slot_bytes, self.checkpoint_bytes(streams))
+    }
+
     /// 0 if the model needs none. A checkpoint can hold all of a draft's cache too.
-    pub fn checkpoint_bytes(&self, streams: Streams) -> u128 {
+    fn checkpoint_bytes(&self, streams: Streams) -> u128 {
         match self.model.checkpoint_bytes(streams) {
             0 => 0,
             own_bytes => own_bytes + self.draft.map_or(0, |draft| draft.slot_bytes(streams)),
@@ -187,7 +192,7 @@ impl Server for LlamaServer<'_> {
             growth.runtime_bytes = self.growing_runtime_bytes(streams);
         }
         if shares_host(self.query) {
-            growth.other_bytes = Prompts::new(self.query, self, streams).given_bytes();
+            growth.other_bytes = self.prompts(streams).given_bytes();
         }
         growth
     }

@@ -1,10 +1,10 @@
 //! What SGLang makes of a model's layers: the cost of one entry in each of its pools.
 
 use crate::error::Result;
-use crate::kv::cache::{Reach, Shapes};
+use crate::kv::cache::Shapes;
 use crate::kv::engine::card::{Card, Kind};
 use crate::kv::engine::paged::is_gated_delta;
-use crate::kv::storage::{Part, Parts, State, Storage, Usual};
+use crate::kv::storage::{Part, Parts, Reach, State, Storage, Usual};
 use crate::kv::{Draft, ElementType, KvQuery, LayerKind, LayerRun, Lists};
 
 /// On this rank.

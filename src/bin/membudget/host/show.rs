@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use membudget::{Bound, FillInfo, FillStop, HostInfo, HostQuery, Limit, Warnings};
 
-use super::draw::{Part, bar_with_key, bold, warnings, wrap};
+use crate::draw::{Part, bar_with_key, bold, warnings, wrap};
 use crate::units::size;
 
 pub fn summary(host: &HostInfo) -> String {

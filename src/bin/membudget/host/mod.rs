@@ -1,6 +1,7 @@
 //! `membudget host`.
 
 mod measure;
+pub mod show;
 
 use std::num::NonZeroU32;
 use std::path::PathBuf;
@@ -12,7 +13,6 @@ use serde_json::Value;
 
 use crate::json::{fields, names};
 use crate::output::Output;
-use crate::show;
 use crate::units::{parse_nonzero_size, parse_size};
 
 #[derive(Args)]
@@ -57,7 +57,7 @@ pub fn run(args: &HostArgs, output: &mut Output) -> Result<u8, Error> {
     if args.measure {
         return measure::run(&query, &host, output);
     }
-    output.set(json(&host), show::host::host(&query, &host));
+    output.set(json(&host), show::host(&query, &host));
     Ok(0)
 }
 
@@ -70,7 +70,7 @@ fn watch(query: &HostQuery, interval: Duration, output: &Output) -> Result<u8, E
         let text = if output.is_json {
             format!("{}\n", json(&host))
         } else {
-            show::host::watched(started.elapsed(), query, &host, warned)
+            show::watched(started.elapsed(), query, &host, warned)
         };
         warned = host.warnings;
         if output.print(&text).is_err() {

@@ -1,5 +1,7 @@
 //! `membudget gpu`.
 
+pub mod show;
+
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -9,7 +11,6 @@ use serde_json::Value;
 
 use crate::json::{fields, names};
 use crate::output::Output;
-use crate::show;
 
 #[derive(Args)]
 pub struct GpuArgs {
@@ -31,12 +32,12 @@ pub fn run(args: &GpuArgs, output: &mut Output) -> Result<u8, Error> {
     let query = query(args.device.as_ref(), args.root.as_deref());
     if args.device.is_some() {
         let gpu = membudget::gpu_free(&query)?;
-        output.set(json(&gpu), show::gpu::gpu("GPU", &gpu));
+        output.set(json(&gpu), show::gpu("GPU", &gpu));
         return Ok(0);
     }
     let (gpus, failure) = all(&query);
     if !gpus.is_empty() {
-        output.set(json_list(&gpus), show::gpu::gpus(&gpus));
+        output.set(json_list(&gpus), show::gpus(&gpus));
     }
     failure.map_or(Ok(0), Err)
 }

@@ -2,8 +2,8 @@
 
 use membudget::{GpuInfo, GpuLimit, GpuSource};
 
-use super::draw::{Part, bar_with_key, bold, warnings};
-use crate::gpu::Listed;
+use super::Listed;
+use crate::draw::{Part, bar_with_key, bold, warnings};
 use crate::units::size;
 
 pub fn gpus(list: &[Listed]) -> String {

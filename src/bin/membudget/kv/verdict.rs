@@ -3,8 +3,8 @@
 use anstyle::AnsiColor;
 use membudget::Warning;
 
-use super::draw::paint;
-use crate::kv::Budget;
+use super::Budget;
+use crate::draw::paint;
 use crate::units::{count, size};
 
 /// The end of a sentence that promises something.

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use membudget::{Engine, KvPlan, ModelInfo, Warning};
 
-use super::draw::{Part, bar, bold, cells, warnings, wrap};
 use super::verdict::{maxima, verdict};
-use crate::kv::{Budget, flags};
+use super::{Budget, flags};
+use crate::draw::{Part, bar, bold, cells, warnings, wrap};
 use crate::units::{count, size};
 
 const GRID_SEQUENCES: [u64; 4] = [1, 4, 16, 64];
