@@ -26,7 +26,9 @@ def test_the_estimate_is_never_below_libllamas_plan_and_wastes_little(tmp_path):
     for name, number in ((name, number) for name in SHAPES for number in range(MODELS)):
         keys, plans = draw_model(model, name, f"{SEED} {number}", 4)
         for case, planned in plans.items():
-            plan = json.loads(membudget(model, "--json", "--prompt-cache", "0", "--context-checkpoints", "0", *case.flags()))
+            plan = json.loads(
+                membudget(model, "--json", "--prompt-cache", "0", "--context-checkpoints", "0", *case.flags())
+            )
             claims = {
                 # libllama pads each tensor to the buffer's alignment.
                 "weights": 0 <= planned.weights - plan["weights_bytes"] < 1 << 18,
@@ -85,5 +87,7 @@ def test_the_figure_is_above_the_real_peak_and_near_it(model, flags, lengths):
     indirect=["model"],
 )
 def test_the_flags_for_drafts_start_the_server_within_the_figure(model, flags):
-    flags = f"--sequence-tokens 512 --batch-tokens 64 --prompt-cache 0 --context-checkpoints 1 {flags.format(model=model)}"
+    flags = (
+        f"--sequence-tokens 512 --batch-tokens 64 --prompt-cache 0 --context-checkpoints 1 {flags.format(model=model)}"
+    )
     assert measured(model, flags, [72] * 4, at_once=4, new_tokens=4) >= 1

@@ -19,4 +19,5 @@ mod model;
 #[cfg(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64"))]
 mod no_heap;
 mod release_1;
+mod release_2;
 mod support;
