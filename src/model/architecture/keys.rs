@@ -2,6 +2,7 @@
 
 use crate::error::{Error, Result};
 use crate::model::gguf::{Header, Value};
+use crate::text::shortened;
 
 pub(super) const HEADS: &str = "attention.head_count";
 pub(super) const KV_HEADS: &str = "attention.head_count_kv";
@@ -37,8 +38,8 @@ impl Keys<'_> {
         let fault = || {
             let place = layer.map(|at| format!(" for layer {at}")).unwrap_or_default();
             Error::unreadable(format_args!(
-                "{}.{key} is not a whole number from 0 to 4294967295{place}",
-                self.name
+                "{} is not a whole number from 0 to 4294967295{place}",
+                self.shown(key)
             ))
         };
         number.and_then(|number| u32::try_from(*number).ok()).map(Some).ok_or_else(fault)
@@ -51,7 +52,7 @@ impl Keys<'_> {
     /// A size or a period, of which 0 would be nonsense.
     pub fn size(&self, key: &str) -> Result<u32> {
         match self.number(key, None)?.ok_or_else(|| self.missing(key))? {
-            0 => Err(Error::unreadable(format_args!("{}.{key} is 0", self.name))),
+            0 => Err(Error::unreadable(format_args!("{} is 0", self.shown(key)))),
             size => Ok(size),
         }
     }
@@ -83,13 +84,18 @@ impl Keys<'_> {
         let last = self.or(key, 0)?;
         count.checked_sub(last).filter(|before| *before != 0).ok_or_else(|| {
             Error::unreadable(format_args!(
-                "{}.{key} is {last}, but there are only {count} layers",
-                self.name
+                "{} is {last}, but there are only {count} layers",
+                self.shown(key)
             ))
         })
     }
 
     fn missing(&self, key: &str) -> Error {
-        Error::unreadable(format_args!("it has no {}.{key}", self.name))
+        Error::unreadable(format_args!("it has no {}", self.shown(key)))
+    }
+
+    /// The name is the file's, and must not push the cause out of a message.
+    fn shown(&self, key: &str) -> String {
+        format!("{}.{key}", shortened(self.name, 60))
     }
 }

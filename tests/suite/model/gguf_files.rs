@@ -184,3 +184,9 @@ fn the_newest_tensor_types_are_sized_without_their_data() {
         assert_eq!(read(&gguf.header()).unwrap().weights_bytes, Some(bytes), "type {kind}");
     }
 }
+
+#[test]
+fn a_long_architecture_name_leaves_room_for_the_cause() {
+    let message = read(&Gguf::new(&"\0".repeat(200), 0).whole()).unwrap_err().to_string();
+    assert!(message.len() < 512 && message.ends_with("block_count is 0"), "{message}");
+}
