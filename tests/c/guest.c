@@ -1,5 +1,5 @@
 /* The library as a guest in someone else's process. Usage: guest SCENE LIBRARY CONFIG_JSON, with a
- * GPU double on the library path. A scene that passes prints nothing. */
+ * GPU double on the library path. A scene that passes prints nothing. -DFEWER=10 divides the rounds by 10. */
 #define _GNU_SOURCE
 #include <dirent.h>
 #include <dlfcn.h>
@@ -16,6 +16,9 @@
 #include "check.h"
 #include "membudget.h"
 
+#ifndef FEWER
+#define FEWER 1
+#endif
 #define THREADS 64
 #define SYMBOL(name) ((name##_fn)dlsym(library, #name))
 
@@ -148,7 +151,7 @@ static void leaves_nothing(void) {
 
 static void *call_together(void *unused) {
     pthread_barrier_wait(&barrier);
-    for (int round = 0; round < 20; round++) call_all(NULL);
+    for (int round = 0; round < 20 / FEWER; round++) call_all(NULL);
     return unused;
 }
 
@@ -247,7 +250,7 @@ static void run_thread(void *(*body)(void *), size_t stack_bytes) {
 }
 
 static void reloads(void) {
-    for (int round = 0; round < 1000; round++) run_thread(call_and_close, 1 << 20);
+    for (int round = 0; round < 1000 / FEWER; round++) run_thread(call_and_close, 1 << 20);
 }
 
 static void small_stack(void) { run_thread(call_and_close, 128 << 10); }

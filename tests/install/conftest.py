@@ -6,6 +6,13 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
+# For the ways in that differ only in how the source arrives. `prefix` and the release files are built in full.
+QUICKLY = {
+    "CARGO_TARGET_DIR": Path(os.environ["CARGO_TARGET_DIR"], "quick"),
+    "CARGO_PROFILE_RELEASE_LTO": "off",
+    "CARGO_PROFILE_RELEASE_OPT_LEVEL": 0,
+    "CARGO_PROFILE_RELEASE_CODEGEN_UNITS": 16,
+}
 
 
 def run(*command, cwd=None, **variables):

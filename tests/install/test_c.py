@@ -4,7 +4,7 @@ import re
 import shutil
 
 import pytest
-from conftest import ROOT, run
+from conftest import QUICKLY, ROOT, run
 
 LINKED = ROOT / "examples/c/linked.c"
 THREE_NUMBERS = r"GPU: .*\nHost: [\d.]+ GiB of headroom.*\nKV: .*\n"
@@ -19,8 +19,8 @@ def build_engine(folder, way_in, *options):
         add_executable(static {LINKED})
         target_link_libraries(shared membudget::membudget)
         target_link_libraries(static membudget::static)""")
-    run("cmake", "-B", "build", *options, cwd=folder)
-    run("cmake", "--build", "build", cwd=folder)
+    run("cmake", "-B", "build", *options, cwd=folder, **QUICKLY)
+    run("cmake", "--build", "build", cwd=folder, **QUICKLY)
     for name in ("shared", "static"):
         assert re.fullmatch(THREE_NUMBERS, run(folder / "build" / name))
         assert ("libmembudget.so.1" in run("readelf", "-d", folder / "build" / name)) == (name == "shared")

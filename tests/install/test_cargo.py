@@ -4,11 +4,11 @@ import json
 import shutil
 
 import pytest
-from conftest import run
+from conftest import QUICKLY, run
 
 
 def test_cargo_install_from_git(repository, tmp_path):
-    run("cargo", "install", "--locked", "--git", repository.as_uri(), "--root", tmp_path)
+    run("cargo", "install", "--locked", "--git", repository.as_uri(), "--root", tmp_path, **QUICKLY)
     assert json.loads(run(tmp_path / "bin/membudget", "host", "--json"))["headroom_bytes"] > 0
 
 

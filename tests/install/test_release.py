@@ -6,7 +6,7 @@ import shutil
 import sys
 
 import pytest
-from conftest import ROOT, run
+from conftest import QUICKLY, ROOT, run
 
 C_RUNTIME = r"lib(c|m|dl|pthread|rt|gcc_s)\.so\.\d|ld-linux-.*"
 
@@ -28,7 +28,7 @@ def unpack(dist, pattern, folder):
 def check_python(requirement, folder):
     run(sys.executable, "-m", "venv", "--without-pip", folder / "venv")
     python = folder / "venv/bin/python"
-    run("pip", "--python", python, "install", requirement, "pytest")
+    run("pip", "--python", python, "install", requirement, "pytest", **QUICKLY)
     for double, name in [("cuda.c", "libcuda.so.1"), ("nvml.c", "libnvidia-ml.so.1")]:
         run("cc", "-shared", "-fPIC", ROOT / "tests/doubles" / double, "-o", folder / name)
     doubles = {"LD_LIBRARY_PATH": folder, "DOUBLE_GPUS": "id=a1 nvml=21286; id=b2 nvml=100"}
