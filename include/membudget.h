@@ -135,6 +135,9 @@
 // Cross-attention layers are counted for one image in each sequence.
 #define MB_WARN_ONE_IMAGE_ASSUMED 4194304
 
+// The ranks' buffers for talking to each other (NCCL's) are not counted.
+#define MB_WARN_NCCL_UNCOUNTED 8388608
+
 // The memory for encoding an image or a sound is not counted.
 #define MB_WARN_PROJECTOR_UNCOUNTED 16777216
 
@@ -488,7 +491,7 @@
 
 // `mb_kv_query.flags`: the GPU's memory is the host's, so what llama-server keeps on the host comes out of
 // `free_bytes` too.
-#define MB_KV_UNIFIED_MEMORY 64
+#define MB_KV_INTEGRATED_GPU 64
 
 // `mb_kv_query.flags`, with `MB_KV_ON_CPU`: the limit counts memory that is reserved and never written, as
 // Windows, strict overcommit and RLIMIT_AS do. llama-server's whole compute buffer is then counted.
@@ -536,7 +539,7 @@
 // `given`: `prompt_cache_bytes` is meant, even when 0.
 #define MB_GIVEN_PROMPT_CACHE 256
 
-// `given`: `checkpoints` is meant, even when 0.
+// `given`: `context_checkpoints` is meant, even when 0.
 #define MB_GIVEN_CONTEXT_CHECKPOINTS 512
 
 // `mb_model_query.flags`: a file may stop anywhere after its header, as a ranged download does. A shard

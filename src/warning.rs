@@ -48,6 +48,8 @@ named_enum! {
         WeightsUnknown = 0x200000, "weights_unknown";
         /// Cross-attention layers are counted for one image in each sequence.
         OneImageAssumed = 0x400000, "one_image_assumed";
+        /// The ranks' buffers for talking to each other (NCCL's) are not counted.
+        NcclUncounted = 0x800000, "nccl_uncounted";
         /// The memory for encoding an image or a sound is not counted.
         ProjectorUncounted = 0x1000000, "projector_uncounted";
         /// The host's free memory was not given, so the prompt cache is not checked against it.
@@ -131,7 +133,7 @@ impl Warning {
             }
             Self::ActivationsEstimated => {
                 "The compute buffer is an estimate that errs high: for the exact figure, give the one \
-                 that the engine logs. On a CPU only its written part counts, unless commit is limited."
+                 that the engine logs. On a CPU it may leave out pages that are reserved and never written."
             }
             Self::MtpUncounted => {
                 "This model's prediction (MTP) layers are not fully counted: if the engine drafts with \
@@ -141,6 +143,10 @@ impl Warning {
             Self::OneImageAssumed => {
                 "This model's cross-attention layers are counted for one image in each sequence: add the \
                  cache of any further images as another cost."
+            }
+            Self::NcclUncounted => {
+                "NCCL's buffers come out of the cache's memory, and are not counted: give the runtime, \
+                 with the context, from the engine's log."
             }
             Self::ProjectorUncounted => {
                 "Encoding an image or a sound takes memory that is not counted: reserve room for the \

@@ -67,6 +67,8 @@ pub const MB_WARN_UNLISTED_FAMILY: u64 = 0x100000;
 pub const MB_WARN_WEIGHTS_UNKNOWN: u64 = 0x200000;
 /// Cross-attention layers are counted for one image in each sequence.
 pub const MB_WARN_ONE_IMAGE_ASSUMED: u64 = 0x400000;
+/// The ranks' buffers for talking to each other (NCCL's) are not counted.
+pub const MB_WARN_NCCL_UNCOUNTED: u64 = 0x800000;
 /// The memory for encoding an image or a sound is not counted.
 pub const MB_WARN_PROJECTOR_UNCOUNTED: u64 = 0x1000000;
 /// The host's free memory was not given, so the prompt cache is not checked against it.

@@ -161,7 +161,7 @@ pub struct KvQuery<'a> {
     /// overcommit and `RLIMIT_AS` do. llama-server's whole compute buffer is then counted.
     pub commit_limited: bool,
     /// The GPU's memory is the host's, so what llama-server keeps on the host comes out of `free_bytes` too.
-    pub unified_memory: bool,
+    pub integrated_gpu: bool,
     /// The model's tensors and widths.
     pub inventory: Inventory,
     /// Each layer's tensors. Without them, a pipeline stage is charged for every layer's.
@@ -218,7 +218,7 @@ impl<'a> KvQuery<'a> {
         gpu_name: &'a str,
         on_cpu: bool,
         commit_limited: bool,
-        unified_memory: bool,
+        integrated_gpu: bool,
         inventory: Inventory,
         layer_weights: &'a [LayerWeights],
         speculative_tokens: u32 => give(Setting::SpeculativeTokens),

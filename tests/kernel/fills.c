@@ -18,7 +18,7 @@ static void ends_near(mb_fill_info fill, uint64_t most) {
 }
 
 /* Each racer keeps what it took until all have finished. Every other one has no huge pages. */
-static void race(void) {
+static void race_leaving(uint64_t reserve) {
     int start[2], results[2], finish[2], status;
     uint64_t filled, total = 0;
     char byte;
@@ -28,17 +28,22 @@ static void race(void) {
         char *pool = map_pool(bytes);
         CHECK(racer % 2 || !madvise(pool, bytes, MADV_NOHUGEPAGE));
         CHECK(!close(start[1]) && !close(finish[1]) && !read(start[0], &byte, 1));
-        filled = FILL(.address = pool, .bytes = bytes).filled_bytes;
+        filled = FILL(.address = pool, .bytes = bytes, .reserve_bytes = reserve).filled_bytes;
         CHECK(write(results[1], &filled, sizeof filled) == sizeof filled && !close(results[1]));
         _exit(read(finish[0], &byte, 1));
     }
     CHECK(!close(start[1]) && !close(results[1]));
     while (read(results[0], &filled, sizeof filled) == sizeof filled) total += filled;
+    /* The kernel kills someone here if the racers have eaten the reserve. */
+    if (reserve) memset(map_pool(reserve), 1, reserve);
     CHECK(!close(finish[1]));
     for (int racer = 0; racer < RACERS; racer++) CHECK(wait(&status) > 0 && !status);
-    printf("taken_percent=%.1f\n", 100.0 * total / limit);
-    CHECK(total >= limit * 0.95);
+    printf("taken_percent=%.1f\n", 100.0 * (total + reserve) / limit);
+    CHECK(total + reserve >= limit * 0.95);
 }
+
+static void race(void) { race_leaving(0); }
+static void race_reserve(void) { race_leaving(limit / 2); }
 
 static char *map_shared(void) {
     int file = open("/dev/shm/tmp", O_RDWR | O_CREAT, 0600);
@@ -117,6 +122,7 @@ int main(int argc, char **argv) {
     limit = atol(argv[2]) * MIB, bytes = 2 * limit;
     volunteer();
     SCENE(race);
+    SCENE(race_reserve);
     SCENE(shared);
     SCENE(backing);
     SCENE(huge_pages);

@@ -82,6 +82,7 @@ c_movable_node()    { [ $(($(meminfo MemAvailable) - $(headroom) >> 20)) -ge 250
 f_race()            { limit a/leaf 256; cache a/leaf 96; on a/leaf fills race 256; }
 f_race_hidden()     { limit a 256; cache a/sib 96; hidden fills race 256; }
 f_race_own_min()    { limit a 256; echo 256M >$CG/a/leaf/memory.min; on a/leaf fills race 256; } # v2
+f_race_reserve()    { limit a/leaf 256; cache a/leaf 96; on a/leaf fills race_reserve 256; }
 f_shared()          { limit a 128; cache a/leaf 64; hidden fills shared 128; }
 f_small_tmpfs()     { mount -o remount,size=33M /dev/shm; on a/leaf fills backing 33; }
 f_huge_pool()       { sysctl -qw vm.nr_hugepages=16; limit a/leaf 16; on a/leaf fills huge_pages 32; }

@@ -100,7 +100,7 @@ fn engines() {
     assert!(vllm["engine_version"].is_string() && vllm["engine_flags"].is_string() && vllm["concurrency_ppm"].is_u64());
     let sglang = plan("--engine sglang");
     assert!(sglang["state_slots"].is_u64() && sglang.get("window_pool_tokens") == Some(&Value::Null));
-    for place in ["--host-free 16G", "--unified-memory", "--device cpu --commit-limited"] {
+    for place in ["--host-free 16G", "--integrated-gpu", "--device cpu --commit-limited"] {
         let args = format!("--engine llama-server --draft model.gguf --prompt-cache 1G --context-checkpoints 2 {place}");
         let server = answer(&format!("kv config.json --free 20G --sequence-tokens 8k {args}"));
         assert_holds(&server, json!({ "prompt_cache_bytes": GIB, "context_checkpoints": 2 }));

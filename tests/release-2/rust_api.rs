@@ -64,7 +64,8 @@ fn named_values() {
         HostMemoryUnknown 0x2000000 "host_memory_unknown", CardAssumed 0x4000000 "card_assumed",
         BeyondTrainedContext 0x8000000 "beyond_trained_context",
         EngineApproximated 0x10000000 "engine_approximated", HostMemoryShort 0x20000000 "host_memory_short",
-        EngineDefaultsUnsafe 0x40000000 "engine_defaults_unsafe", GraphsUncounted 0x80000000 "graphs_uncounted");
+        EngineDefaultsUnsafe 0x40000000 "engine_defaults_unsafe", GraphsUncounted 0x80000000 "graphs_uncounted",
+        NcclUncounted 0x800000 "nccl_uncounted");
     assert_eq!("torch.bfloat16".parse(), Ok(ElementType::Bf16));
     assert_eq!(ElementType::from_ggml(8_u32), Ok(ElementType::Q8_0));
     for device in [Device::Current, Device::Ordinal(1), Device::Id("GPU-a1".into())] {
@@ -101,7 +102,7 @@ fn setters_and_traits() {
         v_type: ElementType, sequence_tokens: u64, sequences: u64, tensor_parallel: u32, layer_begin: u32,
         layer_end: u32, block_tokens: u32, batch_tokens: u32, full_window: bool, kv_unified: bool,
         no_flash_attention: bool, no_prefix_caching: bool, engine: Engine, gpu_name: &'static str, on_cpu: bool,
-        commit_limited: bool, unified_memory: bool, inventory: Inventory, layer_weights: &'static [LayerWeights],
+        commit_limited: bool, integrated_gpu: bool, inventory: Inventory, layer_weights: &'static [LayerWeights],
         speculative_tokens: u32, draft: Draft, draft_runs: &'static [LayerRun], draft_inventory: Inventory,
         context_parallel: u32, host_free_bytes: u64, prompt_cache_bytes: u64, context_checkpoints: u32);
     setters!(Inventory; embedding_bytes: u64, output_bytes: u64, tied_output_bytes: u64, layer_bytes: u64,

@@ -90,7 +90,7 @@ def test_engines():
 
     asked |= {"engine": "llama-server", "prompt_cache_bytes": "1G", "context_checkpoints": 0, "speculative_tokens": 4}
     in_parts = {"draft": "model", "draft_runs": draft.runs, "draft_inventory": draft.inventory}
-    for place in [{"host_free_bytes": "16G"}, {"unified_memory": True}, {"on_cpu": True, "commit_limited": True}]:
+    for place in [{"host_free_bytes": "16G"}, {"integrated_gpu": True}, {"on_cpu": True, "commit_limited": True}]:
         plan = membudget.kv_budget(**asked, **place, draft_model=draft)
         assert_holds(plan, prompt_cache_bytes=GIB, context_checkpoints=0)
         assert plan.host_bytes > GIB and plan.max_prompt_cache_bytes > GIB

@@ -14,7 +14,7 @@ from ._units import Size, Tokens
 
 # The keywords that are bits of `flags`, with the bits' names.
 SWITCHES = {name: name for name in ("full_window", "no_flash_attention", "no_prefix_caching", "on_cpu")}
-SWITCHES |= {"commit_limited": "commit_limited", "unified_memory": "unified_memory", "kv_unified": "unified"}
+SWITCHES |= {"commit_limited": "commit_limited", "integrated_gpu": "integrated_gpu", "kv_unified": "unified"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,7 +81,7 @@ def kv_budget(
     gpu_name: str | None = None,
     on_cpu: bool = False,
     commit_limited: bool = False,
-    unified_memory: bool = False,
+    integrated_gpu: bool = False,
     kv_type: str | None = None,
     k_type: str | None = None,
     v_type: str | None = None,

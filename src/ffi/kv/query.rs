@@ -53,7 +53,7 @@ pub const MB_KV_NO_PREFIX_CACHING: u32 = 0x10;
 pub const MB_KV_ON_CPU: u32 = 0x20;
 /// `mb_kv_query.flags`: the GPU's memory is the host's, so what llama-server keeps on the host comes out of
 /// `free_bytes` too.
-pub const MB_KV_UNIFIED_MEMORY: u32 = 0x40;
+pub const MB_KV_INTEGRATED_GPU: u32 = 0x40;
 /// `mb_kv_query.flags`, with `MB_KV_ON_CPU`: the limit counts memory that is reserved and never written, as
 /// Windows, strict overcommit and RLIMIT_AS do. llama-server's whole compute buffer is then counted.
 pub const MB_KV_COMMIT_LIMITED: u32 = 0x80;
@@ -88,7 +88,7 @@ pub const MB_GIVEN_V_TYPE: u32 = 0x40;
 pub const MB_GIVEN_SPECULATIVE_TOKENS: u32 = 0x80;
 /// `given`: `prompt_cache_bytes` is meant, even when 0.
 pub const MB_GIVEN_PROMPT_CACHE: u32 = 0x100;
-/// `given`: `checkpoints` is meant, even when 0.
+/// `given`: `context_checkpoints` is meant, even when 0.
 pub const MB_GIVEN_CONTEXT_CHECKPOINTS: u32 = 0x200;
 
 /// What to ask of `mb_kv_budget`. All figures are for one rank.
@@ -220,7 +220,7 @@ pub(super) unsafe fn convert<'a>(query: &mb_kv_query, resident: &'a mut Costs) -
         | MB_KV_NO_FLASH_ATTENTION
         | MB_KV_NO_PREFIX_CACHING
         | MB_KV_ON_CPU
-        | MB_KV_UNIFIED_MEMORY
+        | MB_KV_INTEGRATED_GPU
         | MB_KV_COMMIT_LIMITED;
     check_bits("flags", query.flags, flags)?;
     check_bits("padding", query.padding | query.padding_2, 0)?;
@@ -273,7 +273,7 @@ pub(super) unsafe fn convert<'a>(query: &mb_kv_query, resident: &'a mut Costs) -
         gpu_name: gpu_name.unwrap_or_default(),
         on_cpu: has(MB_KV_ON_CPU),
         commit_limited: has(MB_KV_COMMIT_LIMITED),
-        unified_memory: has(MB_KV_UNIFIED_MEMORY),
+        integrated_gpu: has(MB_KV_INTEGRATED_GPU),
         inventory,
         speculative_tokens: query.speculative_tokens,
         draft: optional(query.draft, "draft is unknown")?,

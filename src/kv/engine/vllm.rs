@@ -46,9 +46,10 @@ pub(super) fn plan(asked: &KvQuery, lists: Lists) -> Result<KvPlan> {
         .with(Warning::CardAssumed, card_is_assumed)
         .with(Warning::EngineApproximated, card.is(Kind::Amd) || is_unproved(query, lists))
         .with(Warning::ProjectorUncounted, query.inventory.multimodal && !asked.gives(Setting::Activations));
-    // The advice for the activations already asks for the graphs.
-    let lacks_graphs = has_activations(asked) && !has_graphs(asked);
-    plan.warnings = plan.warnings.with(Warning::GraphsUncounted, lacks_graphs);
+    let has_peers = query.tensor_parallel > 1 || !lists.stage(query)?.is_whole();
+    plan.warnings = (plan.warnings)
+        .with(Warning::GraphsUncounted, !has_graphs(asked))
+        .with(Warning::NcclUncounted, has_peers && !has_runtime(asked));
 
     // Each sequence that runs needs a token of the batch.
     let most_sequences = narrow(batch_tokens)?;
@@ -82,6 +83,11 @@ fn has_activations(query: &KvQuery) -> bool {
     query.states(Setting::Activations, Cost::Activations)
 }
 
+/// Whatever is resident is held in a context, which the reading then lacks too.
+fn has_runtime(query: &KvQuery) -> bool {
+    query.gives(Setting::Runtime) || query.resident.iter().any(|cost| *cost != Cost::Other)
+}
+
 fn has_graphs(query: &KvQuery) -> bool {
     query.graphs_estimate_bytes != 0
         || query.graphs_measured_bytes.is_some()
@@ -112,8 +118,7 @@ fn with_defaults<'a>(asked: &KvQuery<'a>, lists: Lists, card: Card) -> Result<Kv
     // Windows are widened only to match full layers beside them.
     query.full_window &=
         is_compressed || lists.any(|run| matches!(run.kind, LayerKind::Full | LayerKind::Latent));
-    // Whatever is resident is held in a context, which the reading then lacks too.
-    if !asked.gives(Setting::Runtime) && !asked.resident.iter().any(|cost| *cost != Cost::Other) {
+    if !has_runtime(asked) {
         query.runtime_bytes = CONTEXT_BYTES;
     }
 

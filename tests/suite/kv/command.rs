@@ -59,7 +59,7 @@ fn the_verdict_names_the_layout_what_it_leaves_out_and_the_trained_context() {
     let parts = [
         "Planned for the plain layout, with a cache of f16.",
         "Fits: 1 x 4,096 tokens need 0.50 GiB, not counting the weights or the activations.",
-        "That length passes the trained context of 4,096 tokens.",
+        "That longest length passes the trained context of 4,096 tokens.",
     ];
     assert_shows(&report("--sequence-tokens 4k"), &parts);
     assert_shows(&report("--sequence-tokens 8k"), &["activations; that length passes the trained context."]);

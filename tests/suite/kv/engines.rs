@@ -319,3 +319,12 @@ fn ggmls_numbers_are_translated_and_others_refused() {
     assert_eq!(names, ["f32", "f16", "q4_0", "q4_1", "q5_0", "q5_1", "q8_0", "iq4_nl", "bf16"]);
     assert_fails(ElementType::from_ggml(12), ErrorKind::InvalidArgument, &["ggml_type 12"]);
 }
+
+#[test]
+fn vllm_names_nccls_buffers_until_the_runtime_is_given() {
+    let runs = llama();
+    let query = on_h100(Engine::Vllm, &runs);
+    let warns = |query: KvQuery| kv_budget(&query).unwrap().warnings.contains(Warning::NcclUncounted);
+    assert!(warns(query.clone().tensor_parallel(2)) && warns(query.clone().layer_end(16)));
+    assert!(!warns(query.clone().tensor_parallel(2).runtime_bytes(GIB)) && !warns(query));
+}

@@ -52,9 +52,9 @@ fn plan<'a>(runs: &'a [LayerRun], change: impl Fn(&mut KvQuery<'a>)) -> KvPlan {
 
 #[test]
 fn a_gpu_holds_all_but_the_embedding_and_a_copy_of_a_tied_one() {
-    let weights = |on_cpu, unified_memory, tied_output_bytes| {
+    let weights = |on_cpu, integrated_gpu, tied_output_bytes| {
         let plan = plan(&dense(), |query| {
-            (query.on_cpu, query.unified_memory) = (on_cpu, unified_memory);
+            (query.on_cpu, query.integrated_gpu) = (on_cpu, integrated_gpu);
             query.inventory.output_bytes = 0;
             (query.inventory.embedding_bytes, query.inventory.tied_output_bytes) =
                 (tied_output_bytes, tied_output_bytes);
@@ -274,8 +274,8 @@ fn a_large_host_keeps_the_defaults_and_an_unknown_one_is_named() {
 
 #[test]
 fn memory_that_the_host_shares_is_promised_once() {
-    for (on_cpu, unified_memory) in [(true, false), (false, true)] {
-        let plan = plan(&hybrid(), |query| (query.on_cpu, query.unified_memory) = (on_cpu, unified_memory));
+    for (on_cpu, integrated_gpu) in [(true, false), (false, true)] {
+        let plan = plan(&hybrid(), |query| (query.on_cpu, query.integrated_gpu) = (on_cpu, integrated_gpu));
         let costs = plan.weights_bytes + plan.activations_bytes + plan.runtime_bytes + plan.other_bytes;
         assert!(plan.other_bytes > plan.prompt_cache_bytes.unwrap());
         assert_eq!(costs + plan.reserve_bytes + plan.kv_bytes, 24 * GIB);

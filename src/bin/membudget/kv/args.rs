@@ -58,7 +58,7 @@ pub struct ServerArgs {
 #[derive(Args)]
 #[command(next_help_heading = "Memory")]
 pub struct MemoryArgs {
-    /// Free memory [default: the GPU's, or the host's where there is none]
+    /// Free memory, on one GPU [default: the GPU's, or the host's where there is none]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     pub free: Option<u64>,
     /// The device's total, for a fraction of the total and for an engine's defaults
@@ -81,14 +81,14 @@ pub struct MemoryArgs {
     pub host_free: Option<u64>,
     /// llama-server: the GPU's memory is the host's [default: as the probed GPU says]
     #[arg(long)]
-    pub unified_memory: bool,
+    pub integrated_gpu: bool,
     /// llama-server on the CPU: reserved memory counts, written or not [default: as the host's limits say]
     #[arg(long)]
     pub commit_limited: bool,
     /// Replay a capture instead of reading this machine's files
     #[arg(long, value_name = "DIR")]
     pub root: Option<PathBuf>,
-    /// Processes that are about to take the host's memory alike
+    /// Processes that are about to take the host's memory alike; for GPUs, see --tensor-parallel
     #[arg(long, value_name = "N")]
     pub ranks: Option<NonZeroU32>,
     /// A limit on the host's memory that the kernel hides
@@ -128,7 +128,7 @@ pub struct CostArgs {
 #[derive(Args)]
 #[command(next_help_heading = "Cache")]
 pub struct CacheArgs {
-    /// Tokens in each sequence
+    /// Tokens in each sequence; llama-server's slots share them unless --sequences is given
     #[arg(long, value_name = "N", value_parser = parse_tokens, requires = "model")]
     pub sequence_tokens: Option<NonZeroU64>,
     /// Sequences at once [default: 1, or the engine's slots]

@@ -70,7 +70,7 @@ impl<'a> Budget<'a> {
             .host_free_bytes(self.memory.host_free_bytes)
             .on_cpu(self.memory.on_cpu)
             .commit_limited(self.memory.is_commit_limited)
-            .unified_memory(self.memory.is_unified)
+            .integrated_gpu(self.memory.is_unified)
             .fraction_ppm(args.fraction.unwrap_or(0));
         let query = given(query, args.reserve, KvQuery::reserve_bytes);
         given(query, args.fraction_of, KvQuery::fraction_of)

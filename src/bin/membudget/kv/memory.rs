@@ -46,7 +46,7 @@ impl Memory {
             },
         };
         memory.host_free_bytes = args.host_free.unwrap_or(0);
-        memory.is_unified |= args.unified_memory;
+        memory.is_unified |= args.integrated_gpu;
         memory.is_commit_limited |= args.commit_limited;
 
         // A figure that is given may be another machine's, so this host is then read only on request.

@@ -14,8 +14,14 @@ const GRID_SEQUENCES: [u64; 4] = [1, 4, 16, 64];
 pub fn kv(budget: &Budget) -> String {
     let plan = &budget.plan;
     let (kv, start) = (bold(&size(plan.kv_bytes)), size(plan.start_bytes));
-    let mut parts =
-        vec![format!("{}  {kv} of {start} in {}\n{}", bold("KV cache"), budget.memory.name, ledger(plan))];
+    let ranks = budget.args.cache.tensor_parallel.get();
+    let each = if ranks > 1 { format!(", on each of {ranks} tensor-parallel ranks") } else { String::new() };
+    let headline = format!("{}  {kv} of {start} in {}{each}", bold("KV cache"), budget.memory.name);
+    let mut parts = vec![format!(
+        "{headline}
+{}",
+        ledger(budget)
+    )];
     if let Some(model) = &budget.model {
         parts.push(cache(budget, model) + &pools(plan) + &host(plan) + &verdict(budget) + &maxima(budget));
         parts.push(grid(budget, model));
@@ -45,7 +51,8 @@ fn device_note(budget: &Budget) -> String {
     sentence("Start the server on the GPU that --device names, as with CUDA_VISIBLE_DEVICES.")
 }
 
-fn ledger(plan: &KvPlan) -> String {
+fn ledger(budget: &Budget) -> String {
+    let plan = &budget.plan;
     let lines = [
         (Part::Used, "weights", plan.weights_bytes),
         (Part::Used, "activations", plan.activations_bytes),
@@ -60,8 +67,13 @@ fn ledger(plan: &KvPlan) -> String {
     for (part, name, bytes) in
         lines.into_iter().filter(|(part, _, bytes)| *bytes > 0 || matches!(part, Part::Free))
     {
-        let is_estimate = name == "activations" && plan.warnings.contains(Warning::ActivationsEstimated);
-        let note = if is_estimate { "  (an estimate)" } else { "" };
+        let note = match name {
+            "activations" if plan.warnings.contains(Warning::ActivationsEstimated) => "  (an estimate)",
+            "other" if plan.host_bytes.is_some() && (budget.memory.on_cpu || budget.memory.is_unified) => {
+                "  (includes the prompt cache and the checkpoints)"
+            }
+            _ => "",
+        };
         text += &format!("   {} {name:<12}{:>12}{note}\n", cells(part, 1), size(bytes));
     }
     if plan.overdraft_bytes > 0 {

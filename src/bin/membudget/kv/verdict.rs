@@ -13,6 +13,7 @@ fn caveat(budget: &Budget) -> String {
         (Warning::WeightsUnknown, "the weights"),
         (Warning::ActivationsUncounted, "the activations"),
         (Warning::GraphsUncounted, "the graphs"),
+        (Warning::NcclUncounted, "NCCL's buffers"),
         (Warning::MtpUncounted, "the MTP layers"),
         (Warning::ProjectorUncounted, "an encoder's work"),
         (Warning::NoContext, "a CUDA context"),
@@ -77,7 +78,7 @@ pub fn maxima(budget: &Budget) -> String {
     let mut text = format!("  The most that fits is {}{most}{caveat}.\n", load(budget, longest));
     let trained = budget.model.as_ref().and_then(|model| model.context_tokens);
     if let Some(trained) = trained.filter(|trained| longest > *trained) {
-        text += &format!("  That length passes the trained context of {} tokens.\n", count(trained));
+        text += &format!("  That longest length passes the trained context of {} tokens.\n", count(trained));
     }
     text
 }

@@ -16,7 +16,7 @@ pub(super) const TOO_MANY_BYTES: u128 = 1 << 64;
 
 /// Whether `free_bytes` is the host's memory.
 pub(super) fn shares_host(query: &KvQuery) -> bool {
-    query.on_cpu || query.unified_memory
+    query.on_cpu || query.integrated_gpu
 }
 
 pub(super) fn draft_tokens(query: &KvQuery) -> u32 {
