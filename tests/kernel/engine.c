@@ -28,7 +28,7 @@ static uint64_t fill_first(mb_host_info host) {
     if (setting("ROUND", 1) % 2 == 0) CHECK(!madvise(pool, bytes, MADV_NOHUGEPAGE));
     time_t start = time(NULL);
     mb_fill_info fill = FILL(.address = pool, .bytes = bytes);
-    CHECK(!(fill.warnings & MB_WARN_FILL_UNPROVED));
+    CHECK(!(fill.warnings & MB_WARN_FILL_UNPROVED) == !getenv("UNPROVED"));
     CHECK(!getenv("HIGH_MIB") || usage_bytes() <= setting("HIGH_MIB", 0) * (long)MIB);
     printf("filled=%" PRIu64 " stop=%u seconds=%ld\n", fill.filled_bytes, fill.stopped_by, time(NULL) - start);
     /* What lies past the report, such as the rest of a huge page, is not part of it. */

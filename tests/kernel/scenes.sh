@@ -9,7 +9,8 @@
 #   warned   a blind spot: it may be above, with a warning
 #   unseen   a blind spot that nothing shows
 #
-# A fill must live, and end within 8 MiB of the truth unless SHORT is set.
+# A fill must live, and end within 8 MiB of the truth unless SHORT is set. It must warn that it proved
+# nothing where UNPROVED is set, and nowhere else.
 
 s_empty()           { limit a/leaf 256; }
 s_empty_thp()       { limit a/leaf 256; export STEP_KIB=16384; }
@@ -54,7 +55,7 @@ s_host()            { LIMIT=$(meminfo MemTotal) ALLOW=moving SHORT=yes; }
 s_host_cache()      { s_host; cache a/leaf 384; }
 s_host_dirty()      { s_host; dirty /slow; }
 s_host_min()        { s_host; cache a/sib 384; echo 256M | tee $CG/a/memory.min >$CG/a/sib/memory.min; } # v2
-s_host_own_min()    { s_host; cache a/leaf 256; echo max | tee $CG/a/memory.min >$CG/a/leaf/memory.min; namespace; } # v2
+s_host_own_min()    { s_host; cache a/leaf 256; echo max | tee $CG/a/memory.min >$CG/a/leaf/memory.min; namespace; export UNPROVED=yes; } # v2
 s_host_madv()       { s_host; on a/sib neighbour hold free,reuse 256; }
 s_host_swap()       { swap; s_host_cache; }
 s_overcommit()      { sysctl -qw vm.overcommit_memory=2; LIMIT=$(meminfo CommitLimit) ALLOW=moving SHORT=yes; }
