@@ -53,7 +53,10 @@ measure() {
 play() {
     export LIMIT='' VIEW='' ENTER='' ALLOW='' SHORT=''
     mkdir -p $CG/a/leaf $CG/a/sib
-    [ $guest = v1 ] || for group in $CG $CG/a; do echo +memory +io +cpuset +hugetlb >$group/cgroup.subtree_control; done
+    controllers='+memory +io +hugetlb'
+    # Each cpuset that comes or goes patches the kernel's allocator, which can crash an emulated guest.
+    [ $guest != numa ] || controllers="$controllers +cpuset"
+    [ $guest = v1 ] || for group in $CG $CG/a; do echo $controllers >$group/cgroup.subtree_control; done
     before=$(kills)
     $1
     [ "$(kills)" = $before ]
