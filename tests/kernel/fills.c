@@ -105,7 +105,7 @@ static void without(unsigned advice, uint64_t warnings) {
 static void no_populate(void) { without(POPULATE_WRITE, 0); }
 static void no_lazy_free(void) { without(MADV_FREE, MB_WARN_FILL_UNPROVED); }
 
-/* The range is bound to one node, and the thread is not. */
+/* The range is bound to one node, and the thread is not. The limit is what that node has free. */
 static void range_policy(void) {
     char *pool = map_pool(bytes);
     unsigned long nodes = 1 << 1;

@@ -94,6 +94,6 @@ f_founding()        { limit a/leaf 256; cache a/leaf 384; on a/leaf fills lock 2
 f_lock_mapped()     { limit a/leaf 256; hold plain 128 /disk/data; on a/leaf fills lock 256; }
 f_no_populate()     { limit a 128; cache a/leaf 64; hidden fills no_populate 128; }
 f_no_lazy_free()    { limit a/leaf 128; cache a/leaf 64; on a/leaf fills no_lazy_free 128; }
-f_range_policy()    { on a/leaf fills range_policy 384; } # numa
+f_range_policy()    { on a/leaf fills range_policy "$(awk '/MemFree/ { print int($4 / 1024) }' /sys/devices/system/node/node1/meminfo)"; } # numa
 f_measure()         { limit a 128; hidden membudget host --measure --json | awk '/measured_bytes/ { ok = $2 + 0 > 116 * 1048576 && $2 + 0 < 128 * 1048576 } END { exit !ok }'; }
 f_interrupt()       { limit a/leaf 256; on a/leaf membudget host --measure 2>/said & until [ -s /said ]; do usleep 20000; done; kill -INT "$(cat $CG/a/leaf/cgroup.procs)"; wait $! || grep -q 'given back' /said; grep -q Stopped /said; rm /said; }
