@@ -72,3 +72,9 @@ pub use kv::{
 };
 pub use model::{ModelInfo, ModelOptions, read_config, read_model, read_model_with};
 pub use warning::{Warning, Warnings};
+
+/// The manual's Rust is tested with the crate's.
+#[cfg(all(doctest, target_os = "linux"))]
+#[doc = include_str!("../docs/budgeting.md")]
+#[doc = include_str!("../docs/install.md")]
+struct Manual;

@@ -14,6 +14,9 @@ mod guest;
 mod host;
 mod kv;
 mod llama_server;
+// It runs the command through a shell, which an emulated target cannot.
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod manual;
 mod model;
 // qemu-user ignores RLIMIT_AS, and forks too slowly.
 #[cfg(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64"))]

@@ -1,0 +1,137 @@
+//! Runs the manual's examples in a copy of examples/data. Rust's are doctests, and tests/python runs Python's.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::support::gguf::Gguf;
+use crate::support::gpu::Rig;
+use crate::support::{Folder, program, source, stdout};
+
+const C_HEAD: &str =
+    "#include <inttypes.h>\n#include <membudget.h>\n#include <stdio.h>\n#include <sys/mman.h>\n";
+
+fn pages() -> Vec<(PathBuf, String)> {
+    let docs = fs::read_dir(source("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let paths = docs.chain(["README.md", "examples/data/README.md"].map(source));
+    paths.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
+}
+
+fn blocks(language: &str) -> Vec<String> {
+    let fence = format!("```{language}\n");
+    let mut blocks = Vec::new();
+    for (_, page) in pages() {
+        blocks.extend(page.split(&fence).skip(1).map(|rest| rest.split("```").next().unwrap().to_owned()));
+    }
+    assert!(!blocks.is_empty(), "no {language} in the manual");
+    blocks
+}
+
+/// Llama 3.1 8B's tensors in Q4_0, in a sparse file.
+fn write_model(path: &Path) {
+    let matrix = |gguf: Gguf, name: &str, [columns, rows]: [u64; 2]| {
+        gguf.shaped(&format!("{name}.weight"), 2, &[columns, rows], columns * rows / 32 * 18)
+    };
+    let keys = [("context_length", 131_072), ("feed_forward_length", 14_336), ("vocab_size", 128_256)];
+    let mut gguf = Gguf::new("llama", 32).numbers(&keys);
+    for name in ["token_embd", "output"] {
+        gguf = matrix(gguf, name, [4096, 128_256]);
+    }
+    let attention = [("attn_q", 4096), ("attn_k", 1024), ("attn_v", 1024), ("attn_output", 4096)];
+    let ffn = ["ffn_gate", "ffn_up", "ffn_down"].map(|name| (name, 14_336));
+    for layer in 0..32 {
+        for (name, rows) in attention.into_iter().chain(ffn) {
+            gguf = matrix(gguf, &format!("blk.{layer}.{name}"), [4096, rows]);
+        }
+    }
+    let header = gguf.header();
+    fs::write(path, &header).unwrap();
+    let bytes = header.len().next_multiple_of(32) as u64 + gguf.data_bytes;
+    fs::File::options().write(true).open(path).unwrap().set_len(bytes).unwrap();
+}
+
+fn data() -> Folder {
+    let folder = Folder::new();
+    stdout(Command::new("cp").arg("-R").arg(source("examples/data/.")).arg(folder.path()));
+    write_model(&folder.join("model.gguf"));
+    folder
+}
+
+/// A shell that finds the command, and whose servers only say that they were started.
+fn shell(script: &str, folder: &Folder) -> Command {
+    let commands = Path::new(env!("CARGO_BIN_EXE_membudget")).parent().unwrap();
+    let servers = "vllm() { echo started \"$@\"; }; llama-server() { echo started \"$@\"; }";
+    let mut shell = program("bash");
+    shell.arg("-c").arg(format!("PATH='{}':$PATH; {servers}; exec 2>&1\n{script}", commands.display()));
+    shell.current_dir(folder.path()).env_remove("LLAMA_CACHE");
+    shell
+}
+
+/// A line of `...` stands for any lines.
+fn is_like(shown: &[&str], printed: &[&str]) -> bool {
+    match shown {
+        [] => printed.is_empty(),
+        ["...", rest @ ..] => (0..=printed.len()).any(|skipped| is_like(rest, &printed[skipped..])),
+        [first, rest @ ..] => printed.first() == Some(first) && is_like(rest, &printed[1..]),
+    }
+}
+
+#[test]
+fn each_command_prints_what_is_shown() {
+    let folder = data();
+    for block in blocks("console") {
+        let lines: Vec<_> = block.lines().collect();
+        let command = lines[0].strip_prefix("$ ").unwrap();
+        let printed = String::from_utf8(shell(command, &folder).output().unwrap().stdout).unwrap();
+        assert!(is_like(&lines[1..], &printed.lines().collect::<Vec<_>>()), "{command} prints:\n{printed}");
+    }
+}
+
+#[test]
+fn each_shell_line_reaches_its_last_command() {
+    let (folder, rig) = (data(), Rig::new("id=a1 nvml=21286"));
+    let scripts: Vec<_> = blocks("sh")
+        .into_iter()
+        .filter(|script| script.starts_with("flags=") || script.starts_with("membudget"))
+        .collect();
+    assert!(scripts.len() >= 3);
+    for script in scripts {
+        let printed = stdout(&mut rig.with_drivers(shell(&script, &folder)));
+        assert!(printed.contains("started ") || printed.contains("can be allocated"), "{script}: {printed}");
+    }
+}
+
+#[test]
+fn each_piece_of_c_compiles_and_prints_its_answer() {
+    let (folder, rig) = (data(), Rig::new("id=a1 nvml=21286"));
+    // The README's whole program has tests of its own.
+    for piece in blocks("c").into_iter().filter(|piece| !piece.contains("main(")) {
+        let file = rig.stage.0.write("piece.c", format!("{C_HEAD}int main(void) {{\n{piece}}}\n"));
+        let mut built = rig.with_drivers(rig.stage.build(file.to_str().unwrap()));
+        assert_ne!(stdout(built.current_dir(folder.path())), "", "{piece}");
+    }
+}
+
+fn anchors(page: &str) -> Vec<String> {
+    let headings = page
+        .lines()
+        .filter_map(|line| line.strip_prefix('#'))
+        .map(|line| line.trim_start_matches('#').trim());
+    let is_kept = |letter: &char| letter.is_alphanumeric() || *letter == '-';
+    headings
+        .map(|heading| heading.to_lowercase().replace(' ', "-").chars().filter(is_kept).collect())
+        .collect()
+}
+
+#[test]
+fn each_link_leads_somewhere() {
+    for (path, page) in pages() {
+        for link in page.split("](").skip(1).map(|rest| rest.split(')').next().unwrap()) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { path.clone() } else { path.parent().unwrap().join(file) };
+            let has_anchor =
+                || anchors(&fs::read_to_string(&target).unwrap()).iter().any(|found| found == anchor);
+            assert!(target.exists() && (anchor.is_empty() || has_anchor()), "{path:?}: {link}");
+        }
+    }
+}
