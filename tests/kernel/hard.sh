@@ -14,4 +14,5 @@ s_host_madv()      { LIMIT=$(meminfo MemTotal) SHORT=yes; on a/sib neighbour hol
 
 f_race()           { limit a/leaf 224; on a/leaf fills race 224; }
 f_race_hidden()    { limit a 224; cache a/sib 32; hidden fills race 224; }
+f_race_reserve()   { limit a/leaf 224; cache a/leaf 32; on a/leaf fills race_reserve 224; }
 f_race_own_min()   { limit a 224; echo 224M >"$CG/a/leaf/memory.min"; on a/leaf fills race 224; } # v2

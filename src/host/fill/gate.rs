@@ -78,6 +78,7 @@ impl<'a> Gate<'a> {
     /// `is_unproved` says that the reserve had to be proved, and could not be.
     pub fn reserve_by_reading(&mut self, reserve_bytes: u64, is_unproved: bool) {
         self.reserve_bytes = reserve_bytes;
+        self.permit.bytes = 0;
         self.is_unproved |= is_unproved && self.evidence.may_hide_limit;
     }
 

@@ -29,6 +29,13 @@ pub(super) fn fill(files: &Files, range: Span, query: &FillQuery, progress: Prog
     let mut stop = None;
     if let Some(ballast) = &ballast {
         stop = pool.take_ballast(ballast.span())?;
+        // Racers' ballasts can fill a limit between them. The last to let go of its own then reads all the room.
+        if stop == Some(FillStop::Limit) {
+            ballast.discard();
+            pool.ballast.end = pool.ballast.start;
+            pool.gate.reserve_by_reading(query.reserve_bytes, false);
+            stop = None;
+        }
     }
     if stop.is_none() {
         stop = pool.take_range(range.end)?;
