@@ -1,5 +1,6 @@
 """What scripts/release builds, and the Python package from git."""
 
+import functools
 import os
 import re
 import shutil
@@ -13,13 +14,19 @@ C_RUNTIME = r"lib(c|m|dl|pthread|rt|gcc_s)\.so\.\d|ld-linux-.*"
 
 @pytest.fixture(scope="module")
 def dist(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("dist")
-    run(ROOT / "scripts/release", folder)
-    return folder
+    """Gives the folder of a target's release files, which are built when a test first asks."""
+
+    @functools.cache
+    def build(target):
+        folder = tmp_path_factory.mktemp("dist")
+        run(ROOT / "scripts/release", folder, target)
+        return folder
+
+    return build
 
 
-def unpack(dist, pattern, folder):
-    (archive,) = dist.glob(pattern)
+def unpack(files, pattern, folder):
+    (archive,) = files.glob(pattern)
     shutil.unpack_archive(archive, folder)
     (prefix,) = folder.iterdir()
     return prefix
@@ -42,15 +49,18 @@ def test_pip_install_from_git(repository, tmp_path):
     check_python(f"git+{repository.as_uri()}", tmp_path)
 
 
-def test_the_wheels(dist, tmp_path):
-    (wheel,) = dist.glob("*-py3-none-manylinux_2_28_x86_64.whl")
+def test_the_x86_64_wheel(dist, tmp_path):
+    (wheel,) = dist("x86_64-unknown-linux-gnu").glob("*-py3-none-manylinux_2_28_x86_64.whl")
     check_python(wheel, tmp_path)
-    assert list(dist.glob("*-py3-none-manylinux_2_28_aarch64.whl"))
+
+
+def test_the_aarch64_wheel(dist):
+    assert list(dist("aarch64-unknown-linux-gnu").glob("*-py3-none-manylinux_2_28_aarch64.whl"))
 
 
 @pytest.mark.parametrize("machine", ["x86_64", "aarch64"])
 def test_a_linux_archive_is_small_and_needs_only_glibc_2_28(dist, machine, tmp_path):
-    prefix = unpack(dist, f"*-{machine}-*.tar.gz", tmp_path)
+    prefix = unpack(dist(f"{machine}-unknown-linux-gnu"), "*.tar.gz", tmp_path)
     library = prefix / "lib/libmembudget.so.1"
     assert library.stat().st_size < 1_800_000
     dynamic = run("readelf", "-dVW", library, prefix / "bin/membudget", prefix / "bin/hardware-check")
@@ -68,7 +78,7 @@ def test_a_linux_archive_is_small_and_needs_only_glibc_2_28(dist, machine, tmp_p
 
 
 def test_the_windows_zip(dist, tmp_path):
-    prefix = unpack(dist, "*.zip", tmp_path)
+    prefix = unpack(dist("x86_64-pc-windows-gnu"), "*.zip", tmp_path)
     assert (prefix / "bin/membudget.dll").stat().st_size < 1_800_000
     for name, needs in [("libmembudget.dll.a", []), ("libmembudget.a", ["-lntdll", "-luserenv", "-lws2_32"])]:
         source, program = ROOT / "examples/c/linked.c", prefix / "bin/linked.exe"
