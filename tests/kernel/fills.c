@@ -95,6 +95,12 @@ static void reserve(void) {
     CHECK(mmap(NULL, 64 * MIB, READ_WRITE, ANONYMOUS | MAP_POPULATE, -1, 0) != MAP_FAILED);
 }
 
+static void reserve_too_large(void) {
+    mb_fill_info fill = FILL(.address = map_pool(bytes), .bytes = bytes, .reserve_bytes = 2 * limit);
+    printf("filled_mib=%.1f stop=%u\n", (double)fill.filled_bytes / MIB, fill.stopped_by);
+    CHECK(fill.filled_bytes == 0 && fill.stopped_by == MB_FILL_STOP_NO_PROGRESS);
+}
+
 static void without(unsigned advice, uint64_t warnings) {
     CHECK(forget_advice(advice));
     mb_fill_info fill = FILL(.address = map_pool(bytes), .bytes = bytes);
@@ -129,6 +135,7 @@ int main(int argc, char **argv) {
     SCENE(lock);
     SCENE(lock_limit);
     SCENE(reserve);
+    SCENE(reserve_too_large);
     SCENE(no_populate);
     SCENE(no_lazy_free);
     SCENE(range_policy);

@@ -89,6 +89,7 @@ f_small_tmpfs()     { mount -o remount,size=33M /dev/shm; on a/leaf fills backin
 f_huge_pool()       { sysctl -qw vm.nr_hugepages=16; limit a/leaf 16; on a/leaf fills huge_pages 32; }
 f_lock_limit()      { limit a/leaf 128; on a/leaf fills lock_limit 9; }
 f_reserve()         { limit a 192; cache a/leaf 96; hidden fills reserve 192; }
+f_reserve_refused() { limit a 96; cache a/leaf 48; hidden fills reserve_too_large 96; } # v2
 f_reserve_visible() { limit a/leaf 192; cache a/leaf 96; on a/leaf fills reserve 192; }
 f_founding()        { limit a/leaf 256; cache a/leaf 384; on a/leaf fills lock 256; }
 f_lock_mapped()     { limit a/leaf 256; hold plain 128 /disk/data; on a/leaf fills lock 256; }

@@ -10,6 +10,7 @@ const PROGRESS_BYTES: usize = 8 << 20;
 /// How many pages one look at residency covers.
 const WINDOW_PAGES: usize = 4096;
 const SETTLING_ROUNDS: usize = 8;
+const STAKING_ROUNDS: usize = 4;
 
 pub(super) fn fill(files: &Files, range: Span, query: &FillQuery, progress: Progress) -> Result<FillInfo> {
     let pages = Pages::new();
@@ -27,18 +28,23 @@ pub(super) fn fill(files: &Files, range: Span, query: &FillQuery, progress: Prog
         Pool { pages, gate, progress, filled: empty.clone(), ballast: empty, locks: query.lock, swept: 0 };
 
     let mut stop = None;
+    let mut failed_proof = None;
     if let Some(ballast) = &ballast {
         stop = pool.take_ballast(ballast.span())?;
         // Racers' ballasts can fill a limit between them. The last to let go of its own then reads all the room.
-        if stop == Some(FillStop::Limit) {
+        if matches!(stop, Some(FillStop::Limit | FillStop::NoProgress)) {
             ballast.discard();
             pool.ballast.end = pool.ballast.start;
             pool.gate.reserve_by_reading(query.reserve_bytes, false);
-            stop = None;
+            failed_proof = stop.take();
         }
     }
     if stop.is_none() {
         stop = pool.take_range(range.end)?;
+    }
+    // If a hidden limit refused the reserve, the caller must hear of that and not of the reading.
+    if stop == Some(FillStop::Limit) {
+        stop = failed_proof.or(stop);
     }
     let settled = if query.lock { pool.lock_filled() } else { pool.settle()? };
     let filled_bytes = pool.filled.len() as u64;
@@ -136,9 +142,21 @@ impl Pool<'_> {
         Ok(Ok(end))
     }
 
+    /// Racers' claims can fill the last room between them, so each lets go of its own and tries again.
+    fn stake(&mut self, claim: &Scratch) -> Result<Option<FillStop>> {
+        for _ in 0..STAKING_ROUNDS {
+            let stop = self.stake_once(claim)?;
+            if stop != Some(FillStop::Limit) {
+                return Ok(stop);
+            }
+            claim.discard();
+        }
+        Ok(Some(FillStop::Limit))
+    }
+
     /// Takes a huge page's worth in small steps, and frees it lazily. Racers' readings count it as used,
     /// and the kernel can have it back in exchange for the huge page.
-    fn stake(&mut self, claim: &Scratch) -> Result<Option<FillStop>> {
+    fn stake_once(&mut self, claim: &Scratch) -> Result<Option<FillStop>> {
         let step_bytes = STEP_PAGES * self.pages.bytes;
         for start in claim.span().step_by(step_bytes) {
             let span = start..start + step_bytes;
